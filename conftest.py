@@ -1,0 +1,96 @@
+"""Fixtures for the tests of every distribution: throwaway projects, and real commands in them."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+CLOUD = ("DATABRICKS_", "ARM_", "AZURE_", "GOOGLE_", "AWS_", "GITHUB_", "GH_", "BUNDLE_", "GIT_")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_cloud_credentials(tmp_path_factory):
+    """Nothing that a test starts finds an account, a profile or a metadata address."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(CLOUD) or name == "CI"]:
+            patch.delenv(name)
+        patch.setenv("DATABRICKS_CONFIG_FILE", str(tmp_path_factory.mktemp("home") / "none.cfg"))
+        patch.setenv("NO_GCE_CHECK", "true")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        yield
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@dataclass
+class Project:
+    """A folder to write files into and to run commands in."""
+
+    root: Path
+    env: dict = field(default_factory=dict)
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        if text.lstrip().startswith("#!"):
+            path.chmod(0o755)
+        return path
+
+    def read(self, name):
+        return (self.root / name).read_text(encoding="utf-8")
+
+    def edit(self, name, old, new):
+        text = self.read(name)
+        assert old in text
+        (self.root / name).write_text(text.replace(old, new), encoding="utf-8")
+
+    def has(self, name):
+        return (self.root / name).exists()
+
+    def start(self, *command, env=None, **options):
+        """Start a command, with the tested environment's programs first on PATH."""
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [str(part) for part in command],
+            env={**os.environ, "PATH": path, **self.env, **(env or {})},
+            encoding="utf-8",
+            **{"cwd": self.root, **pipes, **options},
+        )
+
+    def run(self, *command, code=0, **options):
+        """Run a command to its end. It must exit with `code` (None: any) and not crash."""
+        with self.start(*command, **options) as program:
+            try:
+                out, err = program.communicate(timeout=300)
+            finally:
+                program.kill()
+        assert code in (None, program.returncode), f"exit {program.returncode}\n{out}\n{err}"
+        assert "--debug" in command or "Traceback (most recent" not in (err or ""), err
+        return Ran(program.returncode, out, err)
+
+    def lely(self, *args, **options):
+        return self.run("lely", *args, **options)
+
+
+@pytest.fixture
+def project(tmp_path):
+    root = tmp_path / "project"
+    root.mkdir()
+    return Project(root)

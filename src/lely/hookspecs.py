@@ -1,0 +1,72 @@
+"""The whole contract between lely and a step.
+
+A plain class fills each hook with a member of the same name without `lely_`; `Options` fills
+`lely_option_schema`. A class may instead mark methods with `lely.hookimpl`. An extension wraps
+any of these with `@hookimpl(wrapper=True)`, and may implement `lely_review`.
+"""
+
+# mypy: disable-error-code="empty-body"
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pluggy
+
+from lely.model import Finding, Output, Outputs, Overview, Reconciliation, Skip, StepPlan
+from lely.step import Context
+
+hookspec = pluggy.HookspecMarker("lely")
+
+
+@hookspec(firstresult=True)
+def lely_option_schema() -> type:
+    """The dataclass that a step's `with:` fills. Required."""
+
+
+@hookspec(firstresult=True)
+def lely_outputs(written: Mapping[str, Any]) -> Iterable[Output]:
+    """What the step gives. `written` is its `with:`, references unresolved."""
+
+
+@hookspec(firstresult=True)
+def lely_programs(written: Mapping[str, Any]) -> Iterable[str]:
+    """The programs that the step runs. `doctor` looks for them, and a plan is held to them."""
+
+
+@hookspec(firstresult=True)
+def lely_plan(ctx: Context[Any]) -> StepPlan:
+    """What `lely_apply` would do now. It changes nothing, and may run on a thread. Required."""
+
+
+@hookspec(firstresult=True)
+def lely_apply(ctx: Context[Any], plan: StepPlan) -> Outputs | None:
+    """Carry out a fresh plan, every change of which has consent. Required."""
+
+
+@hookspec(firstresult=True)
+def lely_plan_destroy(ctx: Context[Any]) -> StepPlan | Skip:
+    """What `lely_destroy` would remove now. It changes nothing."""
+
+
+@hookspec(firstresult=True)
+def lely_destroy(ctx: Context[Any], plan: StepPlan) -> None:
+    """Carry out a fresh destroy plan."""
+
+
+@hookspec(firstresult=True)
+def lely_overview(ctx: Context[Any]) -> Overview | Skip:
+    """What the step manages, for `status` and after an apply. It changes nothing."""
+
+
+@hookspec(firstresult=True)
+def lely_reconcile(ctx: Context[Any], plan: StepPlan) -> Reconciliation | Skip:
+    """Why each of the plan's changes is there, and what is unmanaged or unchecked.
+
+    `lely restore` applies a plan that holds drift alone. A class that says `selective = True`
+    promises to carry out only `plan.changes`, and is also restored while other changes are pending.
+    """
+
+
+@hookspec
+def lely_review(ctx: Context[Any], plan: StepPlan) -> Iterable[Finding] | None:
+    """Judge a step's plan, when it is made and again just before it is applied."""

@@ -1,0 +1,251 @@
+"""What a step hands to lely: plans, changes, outputs, overviews, findings and differences."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, get_args
+
+from lely.errors import LelyError
+from lely.toolkit import masking
+
+Action: TypeAlias = Literal["create", "update", "delete", "replace", "run"]
+ACTIONS: tuple[Action, ...] = get_args(Action)
+DESTRUCTIVE_ACTIONS: frozenset[Action] = frozenset({"delete", "replace"})
+
+#: When an output is known: at plan, once the thing exists, or after every run.
+Known: TypeAlias = Literal["plan", "exists", "run"]
+KNOWN: tuple[Known, ...] = get_args(Known)
+
+#: Why something differs. `missing` and `target` are drift; `unknown` may be.
+Cause: TypeAlias = Literal[
+    "missing", "target", "source", "both", "unknown", "blocked", "unmanaged", "unchecked"
+]
+CAUSES: tuple[Cause, ...] = get_args(Cause)
+
+
+class Secret:
+    """Text that must not be shown. From the moment one is made, its text is masked everywhere."""
+
+    __slots__ = ("_text",)
+
+    def __init__(self, text: str | None = None, /) -> None:
+        if text is not None:
+            _require(isinstance(text, str), "a Secret holds text")
+            masking.register(text)
+        self._text = text
+
+    def reveal(self) -> str:
+        if self._text is None:
+            raise LelyError("this secret was read from a plan file, which does not hold its text")
+        return self._text
+
+    def __str__(self) -> str:
+        return masking.MASK
+
+    def __repr__(self) -> str:
+        return f"Secret({masking.MASK})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Secret)
+
+    def __hash__(self) -> int:
+        return hash(Secret)
+
+
+Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
+Value: TypeAlias = "Json | Secret"
+Outputs: TypeAlias = Mapping[str, Any]
+
+
+def _require(holds: object, rule: str) -> None:
+    if not holds:
+        raise LelyError(rule)
+
+
+def _require_text(owner: object, *names: str) -> None:
+    for name in names:
+        value = getattr(owner, name)
+        if not (isinstance(value, str) and value.strip()):
+            raise LelyError(f"{type(owner).__name__}.{name} must be text that is not empty")
+
+
+def _freeze(owner: object, name: str, kind: type) -> None:
+    """Make a field a tuple of `kind`. A lone text is one entry, not a row of letters."""
+    value = getattr(owner, name)
+    items = (value,) if isinstance(value, str) else tuple(value)
+    if not all(isinstance(item, kind) for item in items):
+        raise LelyError(f"{type(owner).__name__}.{name} may hold only {kind.__name__} values")
+    object.__setattr__(owner, name, items)
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One thing that a step will do. Approval compares all five fields."""
+
+    key: str
+    action: Action
+    summary: str
+    destructive: bool = False
+    detail: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.action not in ACTIONS:
+            raise LelyError(f"a change's action is one of {', '.join(ACTIONS)}: {self.action!r}")
+        loses = bool(self.destructive) or self.action in DESTRUCTIVE_ACTIONS
+        object.__setattr__(self, "destructive", loses)
+        object.__setattr__(self, "summary", self.summary or self.key)
+        _require_text(self, "key")
+        _require(isinstance(self.summary, str), "Change.summary must be text")
+        _freeze(self, "detail", str)
+
+
+@dataclass(frozen=True, slots=True)
+class StepPlan:
+    changes: tuple[Change, ...] = ()
+    outputs: Outputs = field(default_factory=dict)
+    #: Outputs that exist only after this plan is applied.
+    later: tuple[str, ...] = ()
+    #: Why the step cannot be planned yet.
+    waiting: str | None = None
+    notes: tuple[str, ...] = ()
+    #: JSON that the step keeps for itself.
+    payload: Any = None
+    #: HTML for the page.
+    view: str | None = None
+
+    def __post_init__(self) -> None:
+        _freeze(self, "changes", Change)
+        _freeze(self, "later", str)
+        _freeze(self, "notes", str)
+        _require(isinstance(self.outputs, Mapping), "StepPlan.outputs must be a mapping")
+        _require(isinstance(self.view, str | None), "StepPlan.view must be text")
+        if self.waiting is not None:
+            _require_text(self, "waiting")
+
+    @property
+    def empty(self) -> bool:
+        return not self.changes
+
+    @property
+    def destructive(self) -> bool:
+        return any(change.destructive for change in self.changes)
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """Something that a step gives. A `<part>` in the name stands for any one part."""
+
+    name: str
+    known: Known = "plan"
+    doc: str = ""
+
+    def __post_init__(self) -> None:
+        _require_text(self, "name")
+        _require(self.known in KNOWN, f"Output.known is one of {', '.join(KNOWN)}")
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(self.name.split("."))
+
+    @property
+    def shape(self) -> bool:
+        return "<" in self.name
+
+    def covers(self, name: str) -> bool:
+        """Whether an output of this name is one that this declares."""
+        parts = name.split(".")
+        return len(parts) == len(self.parts) and all(
+            ours == theirs or ours.startswith("<")
+            for ours, theirs in zip(self.parts, parts, strict=True)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One thing that a step manages. Its key is that of the change that makes it."""
+
+    kind: str
+    key: str
+    name: str
+    deployed: bool
+    id: str | None = None
+    url: str | None = None
+
+    def __post_init__(self) -> None:
+        _require_text(self, "kind", "key", "name")
+        _require(isinstance(self.id, str | None), "Item.id must be text or None")
+        _require(isinstance(self.url, str | None), "Item.url must be text or None")
+        object.__setattr__(self, "deployed", bool(self.deployed))
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    items: tuple[Item, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _freeze(self, "items", Item)
+        _freeze(self, "notes", str)
+
+
+@dataclass(frozen=True, slots=True)
+class Skip:
+    """An answer in place of an overview, a destroy plan or a reconciliation."""
+
+    reason: str
+
+    def __post_init__(self) -> None:
+        _require_text(self, "reason")
+
+
+@dataclass(frozen=True, slots=True)
+class Linked:
+    """An earlier step, handed whole to an option of this type."""
+
+    name: str
+    uses: str
+    options: Any
+    outputs: Outputs = field(default_factory=dict)
+    later: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What a review says of a step's plan. A blocking one stops the apply."""
+
+    message: str
+    blocking: bool = False
+    #: The change that it is about.
+    key: str | None = None
+
+    def __post_init__(self) -> None:
+        _require_text(self, "message")
+        _require(isinstance(self.key, str | None), "Finding.key must be text or None")
+        object.__setattr__(self, "blocking", bool(self.blocking))
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """One way in which the target is not as the source says. Its key is that of the change."""
+
+    key: str
+    cause: Cause
+    summary: str = ""
+    detail: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _require_text(self, "key")
+        _require(self.cause in CAUSES, f"Difference.cause is one of {', '.join(CAUSES)}")
+        _require(isinstance(self.summary, str), "Difference.summary must be text")
+        _freeze(self, "detail", str)
+
+
+@dataclass(frozen=True, slots=True)
+class Reconciliation:
+    differences: tuple[Difference, ...] = ()
+    #: How many things were compared and found the same.
+    in_sync: int = 0
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _freeze(self, "differences", Difference)
+        _freeze(self, "notes", str)

@@ -1,0 +1,1 @@
+"""Public parts for larger plugins. Import the module that you need."""

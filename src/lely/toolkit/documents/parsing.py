@@ -1,0 +1,234 @@
+"""YAML and TOML to nodes, within limits on size, depth and alias expansion."""
+
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lely.errors import ConfigError, Place, raise_all
+from lely.toolkit.documents.nodes import Node, spelled
+from lely.toolkit.files import read_bytes
+
+MAX_DEPTH = 100
+MAX_VALUES = 1_000_000
+
+_RESOLVER = yaml.SafeLoader("")
+_YAML_TAG = "tag:yaml.org,2002:"
+_TYPED = {_YAML_TAG + name for name in ("null", "bool", "int", "float")}
+
+
+def load_yaml(path: Path, shown: str | None = None) -> Node:
+    """Read a YAML file. Errors call it `shown`, by default the path as given."""
+    return parse_yaml(read_bytes(path), shown or str(path))
+
+
+def parse_yaml(source: bytes | str, file: str) -> Node:
+    """One YAML 1.1 document. Keys and dates stay text; aliases and merge keys are expanded."""
+
+    def locate(mark: Any) -> Place:
+        return Place(file, mark.line + 1, mark.column + 1) if mark else Place(file)
+
+    try:
+        return _Composer(yaml.CSafeLoader(source).get_event, locate).document()
+    except yaml.MarkedYAMLError as error:
+        in_flow = "flow" in (error.context or "") and b"${" in _as_bytes(source)
+        raise ConfigError(
+            f"invalid YAML: {error.problem} {error.context or ''}".rstrip(),
+            place=locate(error.problem_mark),
+            suggestion="Inside {…} or […], put a ${…} in quotes." if in_flow else None,
+        ) from None
+    except yaml.reader.ReaderError as error:
+        line = _as_bytes(source).count(b"\n", 0, error.position) + 1
+        raise ConfigError(
+            f"invalid YAML: {error.reason}",
+            place=Place(file, line),
+            suggestion="Save the file as UTF-8.",
+        ) from None
+
+
+def _as_bytes(source: bytes | str) -> bytes:
+    return source.encode() if isinstance(source, str) else source
+
+
+@lru_cache(maxsize=4096)
+def _resolved(text: str) -> object:
+    """What an unquoted scalar means."""
+    tag = _RESOLVER.resolve(yaml.ScalarNode, text[:100], (True, False))  # type: ignore[no-untyped-call]
+    if tag not in _TYPED or len(text) > 100:
+        return text
+    try:
+        return _RESOLVER.yaml_constructors[tag](_RESOLVER, yaml.ScalarNode(tag, text))
+    except ValueError:  # `0x_` looks like a number to the resolver, and is none
+        return text
+
+
+class _Composer:
+    """Builds nodes straight from the C parser's events, counting as it goes."""
+
+    def __init__(self, next_event: Callable[[], Any], locate: Callable[[Any], Place]) -> None:
+        self.next_event = next_event
+        self.locate = locate
+        self.anchors: dict[str, tuple[Node, int, int]] = {}
+        self.values = 0
+        self.deepest = 0
+        self.problems: list[ConfigError] = []
+
+    def document(self) -> Node:
+        self.next_event()
+        if isinstance(self.next_event(), yaml.StreamEndEvent):
+            return Node(None, self.locate)
+        root = self.node(self.next_event(), 0)
+        self.next_event()
+        while not isinstance(self.next_event(), yaml.StreamEndEvent):
+            extra = self.node(self.next_event(), 0)
+            if extra.value is not None:  # a closing `---` is harmless
+                raise extra.error("a file may hold only one YAML document")
+            self.next_event()
+        raise_all(self.problems)
+        return root
+
+    def node(self, event: Any, depth: int) -> Node:
+        kind = type(event)
+        if kind is yaml.ScalarEvent and event.anchor is None:
+            return self.scalar(event)
+        if kind is yaml.AliasEvent:
+            return self.alias(event, depth)
+        values_before, deepest_outside = self.values, self.deepest
+        self.deepest = depth
+        self.check_limits(event)
+        if kind is yaml.ScalarEvent:
+            node = self.scalar(event)
+        elif kind is yaml.MappingStartEvent:
+            node = Node(self.mapping(depth + 1), self.locate, event.start_mark)
+        else:
+            node = Node(self.sequence(depth + 1), self.locate, event.start_mark)
+        if event.anchor is not None:
+            self.anchors[event.anchor] = (node, self.values - values_before, self.deepest - depth)
+        self.deepest = max(self.deepest, deepest_outside)
+        return node
+
+    def scalar(self, event: Any) -> Node:
+        self.values += 1
+        text, tag = event.value, event.tag
+        typed = event.implicit[0] if tag is None else tag in _TYPED
+        node = Node(_resolved(text) if typed else text, self.locate, event.start_mark, text)
+        if tag and not tag.startswith(_YAML_TAG):
+            raise node.error(f"unknown YAML tag '{tag}'", "Put text that starts with ! in quotes.")
+        return node
+
+    def alias(self, event: Any, depth: int) -> Node:
+        if event.anchor not in self.anchors:
+            message = f"*{event.anchor} names no anchor that ends before it"
+            raise ConfigError(message, place=self.locate(event.start_mark))
+        node, values, height = self.anchors[event.anchor]
+        self.values += values
+        self.deepest = max(self.deepest, depth + height)
+        self.check_limits(event)
+        return node.holding(node.value, node.text)
+
+    def check_limits(self, event: Any) -> None:
+        self.values += 1
+        if self.deepest > MAX_DEPTH:
+            message = f"nested more than {MAX_DEPTH} levels deep"
+        elif self.values > MAX_VALUES:
+            message = f"more than {MAX_VALUES:,} values, with aliases expanded"
+        else:
+            return
+        raise ConfigError(message, place=self.locate(event.start_mark))
+
+    def sequence(self, depth: int) -> list[Node]:
+        items = []
+        while type(event := self.next_event()) is not yaml.SequenceEndEvent:
+            items.append(self.node(event, depth))
+        return items
+
+    def mapping(self, depth: int) -> dict[str, Node]:
+        entries: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        while type(event := self.next_event()) is not yaml.MappingEndEvent:
+            key = self.node(event, depth)
+            value = self.node(self.next_event(), depth)
+            value.key_mark = key.mark
+            if key.text is None:
+                self.problems.append(key.error("a key must be text"))
+            elif key.text == "<<" and not getattr(event, "style", None):
+                merged = self.merge_sources(value) | merged
+            elif key.text in entries:
+                first = entries[key.text].key_place.line
+                self.problems.append(key.error(f"'{key.text}' is already set on line {first}"))
+            else:
+                entries[key.text] = value
+        return merged | entries if merged else entries
+
+    def merge_sources(self, node: Node) -> dict[str, Node]:
+        merged: dict[str, Node] = {}
+        for source in reversed(node.value) if isinstance(node.value, list) else [node]:
+            if not isinstance(source.value, dict):
+                raise source.error("<< takes a mapping, or a list of mappings")
+            merged |= source.value
+        return merged
+
+
+_TOML_ASSIGNMENT = re.compile(r"""(?<=[\w-])["']?[ \t]*=[ \t]*""")
+_TOML_STAMP = "__at__"
+
+
+def parse_toml(source: bytes, file: str) -> Node:
+    """A TOML document. Dates become text."""
+    import tomllib
+
+    try:
+        text = source.decode("utf-8-sig")
+        data = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        at = re.search(r" \(at line (\d+), column (\d+)\)", str(error))
+        place = Place(file, *map(int, at.groups())) if at else Place(file)
+        reason = str(error).removesuffix(at[0] if at else "")
+        raise ConfigError(f"invalid TOML: {reason}", place=place) from None
+
+    @cache
+    def offsets() -> dict[tuple[Any, ...], int]:
+        # No TOML library keeps positions. So write each key's offset into its name, and parse that.
+        stamped = _TOML_ASSIGNMENT.sub(lambda at: f"{_TOML_STAMP}{at.start()}{at[0]}", text)
+        found: dict[tuple[Any, ...], int] = {}
+        _collect_offsets(tomllib.loads(stamped), (), text, found)
+        return found
+
+    def locate(path: tuple[Any, ...]) -> Place:
+        while path and path not in offsets():
+            path = path[:-1]
+        offset = offsets().get(path, 0)
+        return Place(file, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
+
+    def build(value: Any, path: tuple[Any, ...]) -> Node:
+        if len(path) > MAX_DEPTH:
+            raise ConfigError(f"nested more than {MAX_DEPTH} levels deep", place=Place(file))
+        if isinstance(value, dict):
+            value = {key: build(item, (*path, key)) for key, item in value.items()}
+        elif isinstance(value, list):
+            value = [build(item, (*path, index)) for index, item in enumerate(value)]
+        elif hasattr(value, "isoformat"):
+            value = value.isoformat()
+        return Node(value, locate, path, spelled(value), (*path, None))
+
+    return build(data, ())
+
+
+def _collect_offsets(
+    value: Any, path: tuple[Any, ...], text: str, found: dict[tuple[Any, ...], int]
+) -> None:
+    """Offsets of values by path, and of their keys by `(*path, None)`."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            _collect_offsets(item, (*path, index), text, found)
+    elif isinstance(value, dict):
+        for stamped, item in value.items():
+            key, _, at = stamped.partition(_TOML_STAMP)
+            if at.isdigit() and (assignment := _TOML_ASSIGNMENT.match(text, int(at))):
+                found[*path, key] = assignment.end()
+                found[*path, key, None] = int(at) - len(key)
+                found.setdefault(path, int(at) - len(key))  # a table stands at its first key
+            _collect_offsets(item, (*path, key), text, found)

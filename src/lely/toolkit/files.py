@@ -1,0 +1,50 @@
+"""Reading files within a limit, and writing them whole or not at all."""
+
+import os
+from pathlib import Path
+
+from lely.errors import LelyError, Place
+
+MAX_FILE_BYTES = 16 << 20
+
+
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    chunks: list[bytes] = []
+    try:
+        with path.open("rb") as file:
+            while chunk := file.read(1 << 16):
+                chunks.append(chunk)
+                if len(chunks) << 16 > limit:
+                    message = f"the file is larger than {limit >> 20} MiB"
+                    raise LelyError(message, place=Place(str(path)), code="file")
+    except OSError as error:
+        raise _failed("read", path, error) from None
+    return b"".join(chunks)
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    """Replace a file, or a link to one, atomically. A device or a pipe is written to."""
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    draft = path.parent / f".lely-{os.urandom(6).hex()}.tmp"
+    try:
+        if path.parent in (Path("/dev"), Path("/dev/fd")) or (path.exists() and not path.is_file()):
+            path.write_bytes(data)
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                if path.exists():
+                    draft.chmod(path.stat().st_mode)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise _failed("write", path, error) from None
+
+
+def _failed(verb: str, path: Path, error: OSError) -> LelyError:
+    message = f"cannot {verb} the file: {error.strerror}"
+    return LelyError(message, place=Place(str(path)), code="file")

@@ -1,0 +1,43 @@
+"""The frame of a self-contained HTML page, and a filter for HTML that others wrote."""
+
+from html import escape as _escape
+from importlib.resources import files
+
+from lely.toolkit.text import visible
+
+GENERATOR = '<meta name="generator" content="lely">'
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+
+_TAGS = (
+    "p div span br hr pre code em strong b i small del ins blockquote details summary "
+    "ul ol li dl dt dd table caption thead tbody tfoot tr th td h1 h2 h3 h4 h5 h6"
+)
+_CLASSES = "create update delete replace run destructive unchanged dim num key"
+
+
+def escape(text: object) -> str:
+    return _escape(visible(str(text)))
+
+
+def sanitised(view: str) -> str:
+    """Text, lists, tables and headings, with lely's own classes. Nothing that runs or loads."""
+    import nh3
+
+    return nh3.clean(
+        visible(view),
+        tags=set(_TAGS.split()),
+        attributes={"*": set(), "td": {"colspan", "rowspan"}, "th": {"colspan", "rowspan"}},
+        allowed_classes={tag: set(_CLASSES.split()) for tag in _TAGS.split()},
+    )
+
+
+def page(title: str, body: str) -> str:
+    """A whole document around `body`, which must be escaped already. It can run no script."""
+    style = files("lely.toolkit").joinpath("page.css").read_text(encoding="utf-8")
+    return (
+        f'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n{GENERATOR}\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{escape(title)}</title>\n<style>\n{style}</style>\n</head>\n"
+        f"<body>\n<main>\n{body}\n</main>\n</body>\n</html>\n"
+    )
