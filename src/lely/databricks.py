@@ -122,10 +122,10 @@ def sign_in(
     def client() -> "WorkspaceClient":
         return _sdk_client(profile)
 
-    if settings.pop("auth_type", "pat") == "pat" and settings.keys() == {"host", "token"}:
-        if "?" not in settings["host"]:  # a query names a workspace id, which the SDK handles
-            host, bearer = _url(settings["host"]), f"Bearer {settings['token'].strip()}"
-            return Connection(host, http.Client(host, lambda: {"Authorization": bearer}), client)
+    by_token = settings.pop("auth_type", "pat") == "pat" and settings.keys() == {"host", "token"}
+    if by_token and "?" not in settings["host"]:  # a query names a workspace id, for the SDK
+        host, bearer = _url(settings["host"]), f"Bearer {settings['token'].strip()}"
+        return Connection(host, http.Client(host, lambda: {"Authorization": bearer}), client)
 
     config = client().config
     _require_host(config.host, only)

@@ -67,6 +67,12 @@ class ConfigError(LelyError):
     code = "config"
 
 
+class ContractError(LelyError):
+    """A step or an extension breaks one of lely's rules."""
+
+    code = "contract"
+
+
 class Problems(LelyError):
     """Several errors, reported together."""
 

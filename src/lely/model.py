@@ -1,10 +1,11 @@
 """What a step hands to lely: plans, changes, outputs, overviews, findings and differences."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, get_args
 
-from lely.errors import LelyError
+from lely.errors import ContractError, LelyError
 from lely.toolkit import masking
 
 Action: TypeAlias = Literal["create", "update", "delete", "replace", "run"]
@@ -20,6 +21,9 @@ Cause: TypeAlias = Literal[
     "missing", "target", "source", "both", "unknown", "blocked", "unmanaged", "unchecked"
 ]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
+
+#: Counts each `str()` of a secret, so that `***` does not pass for its text in a command.
+formatted_secrets: ContextVar[int] = ContextVar("formatted_secrets", default=0)
 
 
 class Secret:
@@ -39,6 +43,7 @@ class Secret:
         return self._text
 
     def __str__(self) -> str:
+        formatted_secrets.set(formatted_secrets.get() + 1)
         return masking.MASK
 
     def __repr__(self) -> str:
@@ -58,14 +63,14 @@ Outputs: TypeAlias = Mapping[str, Any]
 
 def _require(holds: object, rule: str) -> None:
     if not holds:
-        raise LelyError(rule)
+        raise ContractError(rule)
 
 
 def _require_text(owner: object, *names: str) -> None:
     for name in names:
         value = getattr(owner, name)
         if not (isinstance(value, str) and value.strip()):
-            raise LelyError(f"{type(owner).__name__}.{name} must be text that is not empty")
+            raise ContractError(f"{type(owner).__name__}.{name} must be text that is not empty")
 
 
 def _freeze(owner: object, name: str, kind: type) -> None:
@@ -73,7 +78,7 @@ def _freeze(owner: object, name: str, kind: type) -> None:
     value = getattr(owner, name)
     items = (value,) if isinstance(value, str) else tuple(value)
     if not all(isinstance(item, kind) for item in items):
-        raise LelyError(f"{type(owner).__name__}.{name} may hold only {kind.__name__} values")
+        raise ContractError(f"{type(owner).__name__}.{name} may hold only {kind.__name__} values")
     object.__setattr__(owner, name, items)
 
 
@@ -89,7 +94,9 @@ class Change:
 
     def __post_init__(self) -> None:
         if self.action not in ACTIONS:
-            raise LelyError(f"a change's action is one of {', '.join(ACTIONS)}: {self.action!r}")
+            raise ContractError(
+                f"a change's action is one of {', '.join(ACTIONS)}: {self.action!r}"
+            )
         loses = bool(self.destructive) or self.action in DESTRUCTIVE_ACTIONS
         object.__setattr__(self, "destructive", loses)
         object.__setattr__(self, "summary", self.summary or self.key)

@@ -24,17 +24,22 @@ class ProcessError(LelyError):
     code = "program"
 
 
+class SecretArgument(ProcessError):
+    def __init__(self) -> None:
+        super().__init__(
+            "a Secret cannot be in a program's arguments, where every process can read it",
+            suggestion="Pass it in the program's environment.",
+        )
+
+
 def arguments(args: Sequence[object]) -> list[str]:
-    """The arguments as text. Every process on the machine can read them, so none is a secret."""
+    """A command's arguments, checked and as text."""
     if isinstance(args, str):
         raise ProcessError("a command is a list of arguments, not one text")
     if not args:
         raise ProcessError("the command is empty")
     if any(isinstance(arg, Secret) for arg in args):
-        raise ProcessError(
-            "a Secret cannot be a program's argument, where every process can read it",
-            suggestion="Pass it in the program's environment.",
-        )
+        raise SecretArgument
     return [str(arg) for arg in args]
 
 

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, Ty
 from lely import process
 from lely.databricks import Cli, Connection
 from lely.errors import LelyError
-from lely.model import Change, Output, Outputs, Secret, StepPlan
+from lely.model import Change, Output, Outputs, Secret, StepPlan, formatted_secrets
+from lely.toolkit.masking import MASK
 
 if TYPE_CHECKING:
     from databricks.sdk import WorkspaceClient
@@ -119,7 +120,7 @@ class Program(Step):
         return () if callable(cls.command) else tuple(map(str, cls.command[:1]))
 
     def plan(self, ctx: Context[Any]) -> StepPlan:
-        command = shlex.join(process.arguments(_given(self.command, ctx)))
+        command = shlex.join(_arguments(self.command, ctx))
         return StepPlan(
             (Change(ctx.name, "run", f"runs {command}", _given(self.destructive, ctx)),)
         )
@@ -127,15 +128,23 @@ class Program(Step):
     def apply(self, ctx: Context[Any], plan: StepPlan) -> Outputs | None:
         env: dict[str, str | Secret] = {**ctx.env, **_given(self.env, ctx)}
         env |= {"LELY_TARGET": ctx.target, "LELY_STEP": ctx.name}
-        command = _given(self.command, ctx)
+        command = _arguments(self.command, ctx)
         result = process.run(command, ctx.root, env=env, said=ctx.log.info)
         if result.returncode:
-            raise process.failure(str(command[0]), result)
+            raise process.failure(command[0], result)
         return _printed_outputs(result.stdout, declared(type(self), _written(ctx.options)))
 
 
 def _given(member: Any, ctx: Context[Any]) -> Any:
     return member(ctx) if callable(member) else member
+
+
+def _arguments(command: Any, ctx: Context[Any]) -> list[str]:
+    before = formatted_secrets.get()
+    args = process.arguments(_given(command, ctx))
+    if formatted_secrets.get() > before and any(MASK in arg for arg in args):
+        raise process.SecretArgument
+    return args
 
 
 def _written(options: Any) -> dict[str, Any]:

@@ -45,6 +45,13 @@ def write_file(path: Path, content: str | bytes) -> None:
         raise _failed("write", path, error) from None
 
 
+def ignored_folder(path: Path) -> Path:
+    """Make a folder for generated files, which git then ignores."""
+    if not (path / ".gitignore").exists():
+        write_file(path / ".gitignore", "*\n")
+    return path
+
+
 def _failed(verb: str, path: Path, error: OSError) -> LelyError:
     message = f"cannot {verb} the file: {error.strerror}"
     return LelyError(message, place=Place(str(path)), code="file")

@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus
 
 MASK = "***"
 #: A shorter secret would match field names and numbers by chance, and so alter a document.
-_DISTINCTIVE = 8
+DISTINCTIVE = 8
 
 _lock = threading.Lock()
 _spellings: set[str] = set()
@@ -32,7 +32,7 @@ def register(secret: str) -> None:
 
 def register_credential(value: str | None) -> None:
     """Mask a token that nobody declared as a secret, unless it is too short to be a real one."""
-    if value and len(value) >= _DISTINCTIVE:
+    if value and len(value) >= DISTINCTIVE:
         register(value)
 
 
@@ -53,7 +53,7 @@ def _spellings_of(secret: str) -> set[str]:
         quote_plus(raw),
     }
     found |= {line.strip() for line in secret.splitlines() if any(map(str.isalnum, line))}
-    if len(raw) >= _DISTINCTIVE:
+    if len(raw) >= DISTINCTIVE:
         found.add(base64.b64encode(raw).decode())
         # Inside a longer base64 text, such as basic auth, it starts at one of three offsets.
         for skipped in range(3):
@@ -87,4 +87,4 @@ def mask_data(data: Any) -> Any:
 
 def _mask_distinctive(key: str) -> str:
     assert _pattern
-    return _pattern.sub(lambda found: MASK if len(found[0]) >= _DISTINCTIVE else found[0], key)
+    return _pattern.sub(lambda found: MASK if len(found[0]) >= DISTINCTIVE else found[0], key)

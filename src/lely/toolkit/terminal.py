@@ -29,6 +29,10 @@ def plain(lines: Iterable[Line]) -> str:
     return "\n".join("".join(piece for piece, _ in line) for line in lines)
 
 
+def is_stdout(path: Path | None) -> bool:
+    return str(path) in ("-", "/dev/stdout")
+
+
 class _Stream:
     def __init__(self, descriptor: int) -> None:
         self.file: TextIO = open(  # noqa: SIM115, PTH123
@@ -91,7 +95,7 @@ class Terminal:
 
     def document(self, content: str, to: Path | None = None) -> None:
         """Write a document made from masked data: to a file, or to stdout."""
-        if to and str(to) not in ("-", "/dev/stdout"):
+        if to and not is_stdout(to):
             write_file(to, content)
         else:
             self.catch_up()
@@ -111,6 +115,9 @@ class Terminal:
         self.catch_up()
         self._err.write(_safe(question))
         return sys.stdin.readline().strip()
+
+    def agrees(self, question: str) -> bool:
+        return self.ask(f"{question} [y/N] ").lower() in ("y", "yes")
 
     def progress(self, message: str | None) -> None:
         """Draw a spinner with this message below the output; None takes it away."""

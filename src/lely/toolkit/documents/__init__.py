@@ -1,6 +1,6 @@
 """YAML and TOML to located nodes, nodes to typed values, and the JSON Schema of those types."""
 
-from lely.toolkit.documents.annotations import Field, Record, shape_of
+from lely.toolkit.documents.annotations import Field, Record, register, shape_of
 from lely.toolkit.documents.nodes import Node, node_of
 from lely.toolkit.documents.parsing import load_yaml, parse_toml, parse_yaml
 from lely.toolkit.documents.shapes import (
@@ -42,5 +42,6 @@ __all__ = [
     "parse_toml",
     "parse_yaml",
     "read",
+    "register",
     "shape_of",
 ]

@@ -56,7 +56,7 @@ def _as_bytes(source: bytes | str) -> bytes:
 @lru_cache(maxsize=4096)
 def _resolved(text: str) -> object:
     """What an unquoted scalar means."""
-    tag = _RESOLVER.resolve(yaml.ScalarNode, text[:100], (True, False))  # type: ignore[no-untyped-call]
+    tag = _RESOLVER.resolve(yaml.ScalarNode, text[:100], (True, False))
     if tag not in _TYPED or len(text) > 100:
         return text
     try:
@@ -176,6 +176,7 @@ _TOML_ASSIGNMENT = re.compile(r"""(?<=[\w-])["']?[ \t]*=[ \t]*""")
 _TOML_STAMP = "__at__"
 
 
+@lru_cache(maxsize=1)  # a file is parsed to find a project, and again to read it
 def parse_toml(source: bytes, file: str) -> Node:
     """A TOML document. Dates become text."""
     import tomllib

@@ -1,0 +1,152 @@
+"""Every command as a function. What comes back is masked, and a failure is a `LelyError`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from lely.engine.approval import Consent
+from lely.engine.doctor import Check, examine
+from lely.engine.files import read_plan, read_plan_or_result
+from lely.engine.observer import Observer
+from lely.engine.records import Drift, Plan, Result, Status
+from lely.engine.request import Request
+from lely.project import catalogue
+from lely.project.catalogue import PluginInfo
+from lely.project.loading import Project, load_project
+from lely.project.starter import write_starter
+from lely.render import Format, render
+from lely.toolkit.files import write_file
+
+__all__ = [
+    "Check",
+    "Drift",
+    "Observer",
+    "Plan",
+    "PluginInfo",
+    "Project",
+    "Result",
+    "Settings",
+    "Status",
+    "apply",
+    "destroy",
+    "doctor",
+    "drift",
+    "init",
+    "plan",
+    "read_plan",
+    "render",
+    "restore",
+    "schema",
+    "show",
+    "status",
+    "steps",
+    "ui",
+    "validate",
+]
+
+
+class Settings(TypedDict, total=False):
+    """The keywords that every function with a target takes."""
+
+    #: A config file, or what `validate` returned. By default the nearest config.
+    config: Path | str | Project | None
+    profile: str | None
+    jobs: int
+    only: Sequence[str]
+    skip: Sequence[str]
+    observer: Observer
+
+
+def init(folder: Path | str = ".") -> list[Path]:
+    """Write a starter project, and return its files."""
+    return write_starter(Path(folder))
+
+
+def validate(config: Path | str | None = None) -> Project:
+    """Check the config, its plugins, options and references. It imports the project's classes."""
+    return load_project(config)
+
+
+def steps(config: Path | str | None = None) -> list[PluginInfo]:
+    """The installed plugins and the project's own."""
+    return [catalogue.describe(*found) for found in catalogue.providers(config).items()]
+
+
+def schema(config: Path | str | None = None) -> dict[str, Any]:
+    """The config's JSON Schema."""
+    return catalogue.config_schema(catalogue.providers(config))
+
+
+def doctor(config: Path | str | None = None, profile: str | None = None) -> list[Check]:
+    return examine(config, profile)
+
+
+def show(file: Path | str, format: Format = "text") -> str:
+    """Render a plan or result file. No project code is loaded."""
+    return render(read_plan_or_result(Path(file)), format)
+
+
+def ui(file: Path | str) -> str:
+    """A plan or result file as one HTML page."""
+    return show(file, "html")
+
+
+def plan(
+    target: str,
+    *,
+    destroy: bool = False,
+    output: Path | str | None = None,
+    forbid: str | None = None,
+    **settings: Unpack[Settings],
+) -> Plan:
+    """Plan every step, and save the plan if there is an `output`. It may not hold `forbid`."""
+    file = Path(output) if output else None
+    made = Request(**settings).plan(target, "destroy" if destroy else "apply", file, forbid)
+    if file:
+        write_file(file, render(made, "json"))
+    return made
+
+
+def apply(
+    plan: Plan | Path | str | None = None,
+    *,
+    target: str | None = None,
+    allow_destructive: bool = False,
+    allow: Sequence[str] = (),
+    start: str | None = None,
+    **settings: Unpack[Settings],
+) -> Result:
+    """Run a reviewed plan, or plan `target` and run that. Calling this is the `--yes`."""
+    return Request(**settings).run("apply", plan, target, Consent(allow_destructive, allow), start)
+
+
+def destroy(
+    plan: Plan | Path | str | None = None,
+    *,
+    target: str,
+    start: str | None = None,
+    **settings: Unpack[Settings],
+) -> Result:
+    """Remove what the steps made, the last step first."""
+    return Request(**settings).run("destroy", plan, target, Consent(everything=True), start)
+
+
+def restore(
+    target: str,
+    *,
+    allow_destructive: bool = False,
+    allow: Sequence[str] = (),
+    **settings: Unpack[Settings],
+) -> Result:
+    """Undo drift, and nothing else."""
+    return Request(**settings).run("restore", None, target, Consent(allow_destructive, allow))
+
+
+def status(target: str, **settings: Unpack[Settings]) -> Status:
+    """What each step manages."""
+    return Request(**settings).status(target)
+
+
+def drift(target: str, **settings: Unpack[Settings]) -> Drift:
+    """How the target differs from the source, and why."""
+    return Request(**settings).drift(target)

@@ -1,0 +1,1 @@
+"""The command line: flags, consent and exit codes around `lely.api`."""

@@ -1,0 +1,80 @@
+"""The `lely` command."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lely import __version__
+from lely.cli import changing, looking, project
+from lely.errors import LelyError
+from lely.project import registry
+from lely.toolkit.commands import command
+
+app = typer.Typer(
+    help="Plan and apply for data platforms.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"lely {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+def _add_plugin_command(name: str) -> None:
+    """A stand-in that takes any arguments, and loads the plugin's own app only when called."""
+
+    def call(context: typer.Context) -> None:
+        try:
+            plugin = registry.load(name, registry.COMMANDS, Path.cwd())
+        except LelyError:
+            with command():
+                raise
+        plugin(args=context.args, prog_name=f"lely {name}")
+
+    settings = {
+        "allow_extra_args": True,
+        "ignore_unknown_options": True,
+        "allow_interspersed_args": False,
+    }
+    app.command(name, help="From a plugin.", context_settings=settings, add_help_option=False)(call)
+
+
+_COMMANDS: list[Callable[..., None]] = [
+    project.init,
+    project.validate,
+    looking.plan,
+    changing.apply,
+    changing.destroy,
+    looking.status,
+    looking.drift,
+    changing.restore,
+    looking.show,
+    looking.ui,
+    project.steps,
+    project.schema,
+    project.doctor,
+]
+for _function in _COMMANDS:
+    app.command()(_function)
+for _name in registry.installed(registry.COMMANDS):
+    if _name not in {function.__name__ for function in _COMMANDS}:
+        _add_plugin_command(_name)

@@ -1,0 +1,135 @@
+"""Commands that change the target: apply, destroy and restore."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lely import api
+from lely.cli import flags
+from lely.cli.flags import Look
+from lely.cli.looking import settings
+from lely.cli.reporting import FOREIGN_CODE, GitHubReport
+from lely.cli.watching import Watcher, print_document
+from lely.engine.journal import Journal
+from lely.engine.records import Kind
+from lely.engine.request import DEFAULT_JOBS
+from lely.errors import LelyError, Refused, UsageError
+from lely.render import render
+from lely.toolkit.commands import command
+
+PlanFile = Annotated[Path | None, typer.Argument(help="A plan that `lely plan -o` saved.")]
+
+
+def refusals_exit_with_2(error: LelyError) -> int:
+    return 2 if isinstance(error, Refused | UsageError) else 1
+
+
+@contextmanager
+def run(
+    kind: Kind,
+    look: Look,
+    yes: bool,
+    debug: bool,
+    output: Path | None = None,
+    github: bool = False,
+    until_exit: bool = True,
+) -> Iterator[Watcher]:
+    """Around a run: however it ends, its result is saved, printed and published."""
+    with command(debug=debug, exit_code=refusals_exit_with_2, until_exit=until_exit) as terminal:
+        watcher, report = Watcher(terminal, yes=yes), GitHubReport(terminal, github)
+        try:
+            if report.is_foreign:
+                raise Refused(FOREIGN_CODE, code="fork")
+            yield watcher
+        except BaseException as error:
+            if watcher.result is None:
+                Journal(kind, None, watcher).end(error)
+            raise
+        finally:
+            assert watcher.result
+            try:
+                if output:
+                    terminal.document(render(watcher.result, "json"), output)
+            except LelyError as error:  # what ran has run, so the exit code stays
+                terminal.say(f"warning: {error}", "yellow")
+            if watcher.result.steps or look is not Look.rich:
+                print_document(terminal, watcher.result, look)
+            report.publish(watcher.result)
+
+
+def _require_apart(file: Path | None, output: Path | None) -> None:
+    if file and output and file.resolve() == output.resolve():
+        raise typer.BadParameter("the result would overwrite the plan", param_hint="--output")
+
+
+def apply(
+    file: PlanFile = None,
+    target: flags.MaybeTarget = None,
+    config: flags.Config = None,
+    yes: flags.Yes = False,
+    allow_destructive: flags.AllowDestructive = False,
+    allow: flags.Allow = None,
+    start: flags.From = None,
+    look: flags.Format = Look.rich,
+    output: flags.ResultOutput = None,
+    profile: flags.Profile = None,
+    jobs: flags.Jobs = DEFAULT_JOBS,
+    only: flags.Only = None,
+    skip: flags.Skip = None,
+    github: flags.GitHub = False,
+    debug: flags.Debug = False,
+) -> None:
+    """Run a saved plan, or plan a target and run that."""
+    _require_apart(file, output)
+    with run("apply", look, yes, debug, output, github) as watcher:
+        api.apply(
+            file,
+            target=target,
+            allow_destructive=allow_destructive,
+            allow=allow or (),
+            start=start,
+            **settings(watcher, config, profile, jobs, only, skip),
+        )
+
+
+def destroy(
+    target: flags.Target,
+    file: PlanFile = None,
+    config: flags.Config = None,
+    yes: flags.Yes = False,
+    start: flags.From = None,
+    look: flags.Format = Look.rich,
+    output: flags.ResultOutput = None,
+    profile: flags.Profile = None,
+    jobs: flags.Jobs = DEFAULT_JOBS,
+    github: flags.GitHub = False,
+    debug: flags.Debug = False,
+) -> None:
+    """Remove what the steps made, the last step first."""
+    _require_apart(file, output)
+    with run("destroy", look, yes, debug, output, github) as watcher:
+        api.destroy(file, target=target, start=start, **settings(watcher, config, profile, jobs))
+
+
+def restore(
+    target: flags.Target,
+    config: flags.Config = None,
+    yes: flags.Yes = False,
+    allow_destructive: flags.AllowDestructive = False,
+    allow: flags.Allow = None,
+    look: flags.Format = Look.rich,
+    output: flags.ResultOutput = None,
+    profile: flags.Profile = None,
+    jobs: flags.Jobs = DEFAULT_JOBS,
+    only: flags.Only = None,
+    skip: flags.Skip = None,
+    github: flags.GitHub = False,
+    debug: flags.Debug = False,
+) -> None:
+    """Undo drift. Deletes nothing, and leaves changes in the source to apply."""
+    with run("restore", look, yes, debug, output, github) as watcher:
+        chosen = settings(watcher, config, profile, jobs, only, skip)
+        api.restore(target, allow_destructive=allow_destructive, allow=allow or (), **chosen)

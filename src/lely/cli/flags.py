@@ -1,0 +1,71 @@
+"""Each flag, once."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from lely.errors import LelyError
+from lely.project.config import read_config
+from lely.project.loading import config_path
+
+
+class Look(StrEnum):
+    rich = "rich"
+    json = "json"
+    md = "md"
+
+
+class ListLook(StrEnum):
+    rich = "rich"
+    json = "json"
+
+
+def _names(of_steps: bool) -> list[str]:
+    """For shell completion, which reads the config and imports none of its classes."""
+    try:
+        config = read_config(config_path(None))
+    except LelyError:
+        return []
+    return [step.step_name for step in config.steps] if of_steps else list(config.targets or ())
+
+
+_TARGET = Option("--target", "-t", help="The target.", autocompletion=lambda: _names(False))
+
+
+def _step(flag: str, help: str, metavar: str = "STEP") -> object:
+    return Option(flag, help=help, metavar=metavar, autocompletion=lambda: _names(True))
+
+
+Target = Annotated[str, _TARGET]
+MaybeTarget = Annotated[str | None, _TARGET]
+Config = Annotated[
+    Path | None, Option("--config", "-c", help="The config file. By default, the nearest one.")
+]
+Profile = Annotated[str | None, Option("--profile", "-p", help="The Databricks profile.")]
+Format = Annotated[Look, Option("--format", "-f", help="What to print on stdout.")]
+ListFormat = Annotated[ListLook, Option("--format", "-f", help="What to print on stdout.")]
+Output = Annotated[Path | None, Option("--output", "-o", help="Write to this file.")]
+PlanOutput = Annotated[Path | None, Option("--output", "-o", help="Save the plan in this file.")]
+ResultOutput = Annotated[
+    Path | None, Option("--output", "-o", help="Save the result in this file.")
+]
+Destroy = Annotated[bool, Option("--destroy", help="Plan a destroy.")]
+Yes = Annotated[bool, Option("--yes", help="Ask nothing.")]
+AllowDestructive = Annotated[
+    bool, Option("--allow-destructive", help="Consent to every destructive change.")
+]
+Allow = Annotated[
+    list[str] | None,
+    _step("--allow", "Consent to the destructive changes that this glob names.", "STEP[:KEY]"),
+]
+From = Annotated[str | None, _step("--from", "Start at this step.")]
+Only = Annotated[list[str] | None, _step("--only", "Only this step, and those that it takes from.")]
+Skip = Annotated[list[str] | None, _step("--skip", "Not this step, nor those that take from it.")]
+Jobs = Annotated[int, Option("--jobs", min=1, help="How many steps are planned at once.")]
+GitHub = Annotated[
+    bool,
+    Option("--github", help="In GitHub Actions, write the job's summary and a plan's comment."),
+]
+Debug = Annotated[bool, Option("--debug", help="Show tracebacks.")]

@@ -1,0 +1,127 @@
+"""The project's own code, which a plan is held to whether git tracks it or not.
+
+That is the files of its step classes and extensions, each script that their options name, and
+whatever those in turn import or name. It is found by reading, so a branch not taken counts too.
+"""
+
+import ast
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from lely.project.loading import Project
+from lely.project.registry import file_of
+
+_SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".zsh", ".ps1", ".js", ".mjs", ".ts", ".rb", ".pl", ".r"}
+_PATH_LIKE = re.compile(r"[\w@+./-]{1,300}")
+_MAX_SEARCHED_BYTES = 1 << 20
+
+
+def code_digests(project: Project) -> dict[str, str]:
+    root = project.root.resolve()
+    providers = {step.uses: step.provider for step in project.steps}
+    owners = {**project.extensions, **{uses: provider.cls for uses, provider in providers.items()}}
+    found = {
+        file.resolve()
+        for spec, owner in owners.items()
+        for cls in (owner, *getattr(owner, "__mro__", ()))
+        if (file := file_of(cls))
+        and ((cls is owner and spec.startswith(".")) or _is_own(file.resolve(), root))
+    }
+    texts: set[str] = set()
+    for step in project.steps:
+        written = step.written.plain
+        texts.update(_texts(written))
+        programs = (root / name for name in step.provider.programs(written) if "/" in name)
+        found.update(
+            path.resolve() for path in programs if path.is_file() and _is_own(path.resolve(), root)
+        )
+    found.update(_scripts_named(texts, [root], root))
+    unread = list(found)
+    while unread:
+        new = set(_used_by(unread.pop(), root)) - found
+        found |= new
+        unread += new
+    return digests(root, sorted(Path(os.path.relpath(file, root)).as_posix() for file in found))
+
+
+def digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
+    """The SHA-256 of each of these files that can be read."""
+    found = {}
+    for path in paths:
+        if os.access(root / path, os.R_OK) and (root / path).is_file():
+            with (root / path).open("rb") as file:
+                found[path] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
+
+
+def _is_own(file: Path, root: Path) -> bool:
+    """In the project's folder, and not in an environment that was installed there."""
+    if not file.is_relative_to(root):
+        return False
+    folders = [root / folder for folder in file.relative_to(root).parents[:-1]]
+    return not any(
+        folder.name in ("site-packages", "node_modules") or (folder / "pyvenv.cfg").exists()
+        for folder in folders
+    )
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _scripts_named(texts: Iterable[str], folders: list[Path], root: Path) -> Iterator[Path]:
+    # `$(dirname "$0")/lib.sh` and `$HERE/lib.sh` name a neighbour too.
+    words = {word for text in texts for word in (text, *_PATH_LIKE.findall(text))}
+    words |= {word.partition("/")[2] for word in words}
+    words |= {f"{word.replace('.', '/')}.py" for word in words if "." in word}  # python -m a.b
+    for folder in folders:
+        present = {".", "..", *(entry.name for entry in os.scandir(folder))}
+        for word in words:
+            path = folder / word if word.partition("/")[0] in present else None
+            if path and os.path.isfile(path) and _is_script(path) and _is_own(path.resolve(), root):  # noqa: PTH113
+                yield path.resolve()
+
+
+def _is_script(path: Path) -> bool:
+    return path.suffix.lower() in _SCRIPT_SUFFIXES or (not path.suffix and os.access(path, os.X_OK))
+
+
+def _used_by(file: Path, root: Path) -> Iterator[Path]:
+    if not os.access(file, os.R_OK) or file.stat().st_size > _MAX_SEARCHED_BYTES:
+        return
+    source = file.read_bytes()
+    texts = [source.decode(errors="replace")]
+    if file.suffix == ".py":
+        try:
+            nodes = list(ast.walk(ast.parse(source)))
+        except (SyntaxError, ValueError):
+            nodes = []
+        texts = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+        yield from _imported(nodes, file, root)
+    yield from _scripts_named(texts, [root, file.parent], root)
+
+
+def _imported(nodes: list[ast.AST], file: Path, root: Path) -> Iterator[Path]:
+    modules = set()
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            modules |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            modules |= {f"{node.module or ''}.{alias.name}".strip(".") for alias in node.names}
+    folders = {file.parent, *(folder for folder in file.parents if folder.is_relative_to(root))}
+    for module in modules:
+        parts = module.split(".")
+        for folder in folders if parts[0] not in sys.stdlib_module_names else ():
+            for end in range(1, len(parts) + 1):
+                stem = folder.joinpath(*parts[:end])
+                candidates = (stem.with_suffix(".py"), stem / "__init__.py")
+                yield from (path.resolve() for path in candidates if path.is_file())

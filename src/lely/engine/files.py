@@ -1,0 +1,75 @@
+"""Reading plan files and result files, strictly."""
+
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from lely.engine.answers import MAX_DEPTH
+from lely.engine.records import PLAN_FORMAT, RESULT_FORMAT, Plan, Result, state_of
+from lely.errors import ContractError, Place, Refused
+from lely.toolkit.files import read_bytes
+
+MAX_BYTES = 256 << 20
+T = TypeVar("T", Plan, Result)
+
+
+def read_plan(path: Path) -> Plan:
+    found = read_plan_or_result(path)
+    if isinstance(found, Result):
+        raise _unreadable(path, "it is the result of a run")
+    return found
+
+
+def read_plan_or_result(path: Path) -> Plan | Result:
+    try:
+        data = json.loads(read_bytes(path, MAX_BYTES), parse_constant=int)  # int refuses NaN
+        if isinstance(data, dict) and "result_format" in data:
+            return _converted(data, Result, "result_format", RESULT_FORMAT)
+        plan = _converted(data, Plan, "format_version", PLAN_FORMAT)
+        _check_steps(plan)
+    except (ValueError, ContractError, RecursionError) as error:
+        raise _unreadable(path, str(error)) from None
+    return plan
+
+
+def _unreadable(path: Path, why: str) -> Refused:
+    return Refused(
+        f"not a plan that lely can read: {why}", place=Place(str(path)), code="plan-file"
+    )
+
+
+def _converted(data: Any, kind: type[T], version_key: str, version: int) -> T:
+    found = data.get(version_key) if isinstance(data, dict) else None
+    if found != version:
+        raise ValueError(f"its {version_key} is {json.dumps(found)}, and this lely reads {version}")
+    document = msgspec.convert(data, kind)
+    _require_known_keys(data, msgspec.to_builtins(document), 0)
+    return document
+
+
+def _require_known_keys(read: Any, understood: Any, depth: int) -> None:
+    if depth > MAX_DEPTH + 10:
+        raise ValueError("it is nested too deeply")
+    if isinstance(read, dict):
+        for key, value in read.items():
+            if key not in understood:
+                raise ValueError(f"unknown key '{key}'")
+            _require_known_keys(value, understood[key], depth + 1)
+    elif isinstance(read, list):
+        for one, other in zip(read, understood, strict=True):
+            _require_known_keys(one, other, depth + 1)
+
+
+def _check_steps(plan: Plan) -> None:
+    if len({step.name for step in plan.steps}) < len(plan.steps):
+        raise ValueError("two steps have the same name")
+    for step in plan.steps:
+        changes = step.plan.changes
+        if len({change.key for change in changes}) < len(changes):
+            raise ValueError(f"two changes of step '{step.name}' have the same key")
+        if step.state != state_of(step.skipped, step.waits_for, step.plan):
+            raise ValueError(f"step '{step.name}' is not {step.state}, by its other fields")
+        if changes and (step.skipped or step.waits_for):
+            raise ValueError(f"step '{step.name}' is {step.state}, and has changes")

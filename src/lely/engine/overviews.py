@@ -1,0 +1,50 @@
+"""What each step manages: for `status`, and for a run's result."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from lely.engine import answers
+from lely.engine.masked import masked
+from lely.engine.records import Happened, ResultItem, ResultOverview, StepStatus
+from lely.engine.session import Prepared, Session
+from lely.model import Change, Overview, Skip
+
+_HAPPENED: dict[str, Happened] = {
+    "create": "created",
+    "update": "changed",
+    "replace": "replaced",
+    "delete": "deleted",
+}
+
+
+def step_status(session: Session, prepared: Prepared) -> StepStatus:
+    step = prepared.step
+    answer: Overview | Skip
+    if prepared.ctx is None:
+        answer = Skip(f"cannot be listed: {prepared.not_ready}")
+    elif not step.provider.has("lely_overview"):
+        answer = Skip(step.provider.says("nothing_to_list", None) or "nothing to list")
+    else:
+        answer = session.call(
+            prepared,
+            "lely_overview",
+            lambda found: answers.expected_or_skip(found, Overview, "overview"),
+        )
+    if isinstance(answer, Skip):
+        return StepStatus(step.name, step.uses, note=masked(answer.reason))
+    return StepStatus(step.name, step.uses, overview=masked(answer))
+
+
+def with_what_happened(overview: Overview, changes: Sequence[Change]) -> ResultOverview:
+    happened = {c.key: _HAPPENED[c.action] for c in changes if c.action != "run"}
+    items = [
+        ResultItem(**asdict(item), happened=happened.get(item.key, "unchanged"))
+        for item in overview.items
+    ]
+    listed = {item.key for item in items}
+    items += [
+        ResultItem("", key, "", what != "deleted", None, None, what)
+        for key, what in happened.items()
+        if key not in listed
+    ]
+    return ResultOverview(tuple(items), overview.notes)

@@ -1,0 +1,157 @@
+"""Carrying out an approved plan. Each step is planned again, and held to what was shown."""
+
+from dataclasses import replace
+
+import msgspec
+
+from lely.engine import answers, approval, planning
+from lely.engine.journal import Entry, Journal
+from lely.engine.masked import as_approved
+from lely.engine.overviews import step_status, with_what_happened
+from lely.engine.records import Plan, PlannedStep
+from lely.engine.selection import require_step, with_sources
+from lely.engine.session import Prepared, Session
+from lely.engine.walk import walk
+from lely.errors import LelyError, Refused
+from lely.project.loading import ProjectStep
+from lely.project.witness import AfterApplied
+from lely.toolkit import stopping
+
+
+class Run:
+    """`from_file` says that nobody is there to review a step that was waiting."""
+
+    def __init__(
+        self,
+        session: Session,
+        plan: Plan,
+        journal: Journal,
+        consent: approval.Consent,
+        *,
+        from_file: bool,
+    ) -> None:
+        self.session, self.plan, self.journal = session, plan, journal
+        self.consent, self.from_file = consent, from_file
+        self.approved = {step.name: step for step in plan.steps}
+        self.steps = session.project.steps[:: -1 if plan.kind == "destroy" else 1]
+
+    def carry_out(self, start: str | None, jobs: int) -> None:
+        passed = self._passed(start)
+        self._approve(self.plan)
+        self.journal.begin(self.steps)
+        active = [
+            s.name for s in self.steps if s.name not in passed and not self.approved[s.name].skipped
+        ]
+        needed = with_sources(active, self.session.project.steps)
+        if self.plan.kind == "destroy":
+            self._resolve_for_destroy(needed, jobs)
+        for step in self.steps:
+            stopping.check()
+            with self.journal.step(step) as entry:
+                if skipped := self.approved[step.name].skipped:
+                    entry.outcome, entry.detail = "skipped", skipped
+                elif step.name in passed:
+                    entry.outcome, entry.detail = "passed", f"left out by --from {start}"
+                else:
+                    self._run(step, entry)
+                    continue
+                if step.name in needed and self.plan.kind != "destroy":
+                    self.session.prepare(step, "apply")  # for its outputs
+
+    def _passed(self, start: str | None) -> set[str]:
+        if start is None:
+            return set()
+        first = require_step(start, self.steps)
+        if not first.runs_for(self.plan.target):
+            raise Refused(f"--from {start}: that step does not run for target '{self.plan.target}'")
+        return {step.name for step in self.steps[: self.steps.index(first)]}
+
+    def _approve(self, plan: Plan) -> None:
+        self.session.observer.proposed(plan)
+        approval.check_findings(plan.steps)
+        self.consent.check(plan.steps)
+        if not plan.empty:
+            self.session.observer.confirm(plan)
+
+    def _resolve_for_destroy(self, needed: set[str], jobs: int) -> None:
+        """Top down and before anything goes, since each step needs what those above it give."""
+        steps = [step for step in self.session.project.steps if step.name in needed]
+        resolved = walk(steps, lambda step: self.session.prepare(step, "destroy"), jobs)
+        for step in steps:
+            inputs = planning.recorded_inputs(resolved[step.name])
+            approval.check_inputs(self.approved[step.name], inputs)
+
+    def _run(self, step: ProjectStep, entry: Entry) -> None:
+        approved = self.approved[step.name]
+        prepared = self._fresh(step, approved)
+        if prepared.skipped:
+            entry.outcome, entry.detail = "skipped", planning.record(prepared).skipped or ""
+            return
+        fresh = self._checked(prepared, approved)
+        if not fresh.plan.empty:
+            entry.changes = fresh.plan.changes
+            self.session.observer.running(step.name)
+            self._change(prepared, approved, entry)
+        entry.outcome = "nothing" if fresh.plan.empty else "done"
+        if self.plan.kind != "destroy":
+            self._describe(prepared, entry)
+
+    def _fresh(self, step: ProjectStep, approved: PlannedStep) -> Prepared:
+        if self.plan.kind == "destroy":
+            return planning.propose_destroy(self.session, self.session.prepared[step.name])
+        if approved.state == "waiting" and self.from_file:
+            raise Refused(
+                f"step '{step.name}' was waiting when this plan was made, so nobody reviewed it",
+                suggestion=(
+                    "It waits on every deploy: use `lely apply -t`."
+                    if approved.every_deploy
+                    else "The steps above it have run. Plan again to see what it will do."
+                ),
+                code="waiting",
+            )
+        return planning.propose(self.session, step, self.plan.kind)
+
+    def _checked(self, prepared: Prepared, approved: PlannedStep) -> PlannedStep:
+        fresh = planning.record(prepared)
+        approval.check_inputs(approved, fresh.inputs)
+        if fresh.waits_for:
+            needs = ", ".join(fresh.waits_for)
+            raise LelyError(f"step '{fresh.name}' needs {needs}, which no step has given")
+        if fresh.plan.waiting:
+            raise Refused(f"step '{fresh.name}' is waiting: {fresh.plan.waiting}", code="waiting")
+        if approved.state == "waiting":
+            self._approve(msgspec.structs.replace(self.plan, steps=(fresh,)))
+        else:
+            approval.check_changes(approved, fresh)
+            approval.check_findings([fresh])
+        return fresh
+
+    def _change(self, prepared: Prepared, approved: PlannedStep, entry: Entry) -> None:
+        assert prepared.ctx
+        reviewed = None if approved.state == "waiting" else as_approved(approved.plan)
+        prepared = replace(prepared, ctx=replace(prepared.ctx, approved=reviewed))
+        step, plan = prepared.step, prepared.plan
+        try:
+            if self.plan.kind == "destroy":
+                self.session.call(prepared, "lely_destroy", lambda _: None, plan=plan)
+                return
+            outputs = self.session.call(
+                prepared,
+                "lely_apply",
+                lambda given: answers.outputs_after_apply(
+                    given, plan, step.outputs, prepared.secrets
+                ),
+                plan=plan,
+            )
+        except AfterApplied:
+            entry.outcome = "done"
+            raise
+        self.session.give(self.session.prepared[step.name], outputs)
+
+    def _describe(self, prepared: Prepared, entry: Entry) -> None:
+        try:
+            overview = step_status(self.session, prepared).overview
+        except LelyError as error:  # the step has done its work, so this fails nothing
+            entry.detail = f"no overview: {error.message}"
+        else:
+            entry.overview = with_what_happened(overview, entry.changes) if overview else None

@@ -1,0 +1,263 @@
+"""One run's view of the steps: what each has given so far, and the calls into them."""
+
+import os
+import subprocess
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from lely.databricks import Cli, Connection, DatabricksCli, sign_in
+from lely.engine import answers
+from lely.engine.masked import recorded_value
+from lely.engine.observer import Observer
+from lely.engine.records import Workspace
+from lely.errors import LelyError, Problems, Refused, did_you_mean, raise_all
+from lely.model import Finding, Linked, Outputs, Secret, StepPlan
+from lely.project.config import Target
+from lely.project.loading import Project, ProjectStep, Take
+from lely.project.options import OptionReader
+from lely.project.references import Reference, answered, fill
+from lely.project.witness import AfterApplied
+from lely.step import Context, Purpose
+from lely.toolkit import masking, stopping
+from lely.toolkit.documents import Node
+from lely.toolkit.text import without_colours
+
+T = TypeVar("T")
+
+#: Stands for an output that no step has given yet.
+UNKNOWN: Any = object()
+
+
+@dataclass
+class Prepared:
+    """A step with its options resolved and, unless it waits for one, its fresh plan."""
+
+    step: ProjectStep
+    #: The value of each thing that it takes, or `UNKNOWN`.
+    inputs: dict[Take, Any]
+    ctx: Context[Any] | None = None
+    plan: StepPlan = field(default_factory=StepPlan)
+    #: What it gives the steps below: its plan's outputs, and then those of its apply.
+    outputs: Outputs = field(default_factory=dict)
+    later: frozenset[str] = frozenset()
+    secrets: Sequence[str] = ()
+    findings: tuple[Finding, ...] = ()
+    skipped: str | None = None
+
+    @property
+    def waits_for(self) -> tuple[str, ...]:
+        unknown = (take.source for take, value in self.inputs.items() if value is UNKNOWN)
+        return tuple(dict.fromkeys(unknown))
+
+    @property
+    def not_ready(self) -> str | None:
+        """Why it has no plan that could be carried out."""
+        return f"it waits for {', '.join(self.waits_for)}" if self.waits_for else self.plan.waiting
+
+
+class Session:
+    def __init__(
+        self, project: Project, target: str, profile: str | None, observer: Observer
+    ) -> None:
+        self.project, self.target, self.observer = project, target, observer
+        self.rules = project.target(target)
+        self.env = {**os.environ, **({"DATABRICKS_CONFIG_PROFILE": profile} if profile else {})}
+        self.prepared: dict[str, Prepared] = {}
+        # Known before any step runs, so that masking does not depend on the order of steps.
+        for variable in {name for step in project.steps for name in step.variables}:
+            masking.register(self.env.get(variable, ""))
+        for variable in (
+            "GITHUB_TOKEN",
+            "GH_TOKEN",
+            "DATABRICKS_TOKEN",
+            "DATABRICKS_CLIENT_SECRET",
+        ):
+            masking.register_credential(self.env.get(variable))
+        self.connection = connection = _connect(self.rules, self.env, profile)
+        self.workspace = Workspace(connection.host, connection.identity) if connection else None
+        self._offline = _Offline(target, self.rules)
+        self._cli: Cli = DatabricksCli(profile=profile, env=self.env)
+
+    def prepare(self, step: ProjectStep, purpose: Purpose) -> Prepared:
+        """Resolve a step's options from what the steps above have given, and plan it."""
+        with_inputs = Prepared(step, {take: self._value(take) for take in step.takes})
+        prepared = with_inputs if with_inputs.waits_for else self._planned(with_inputs, purpose)
+        self.prepared[step.name] = prepared
+        return prepared
+
+    def call(self, prepared: Prepared, hook: str, check: Callable[[Any], T], **arguments: Any) -> T:
+        """Call a step's hook within its time limit. `check` holds the answer to the contract."""
+        step = prepared.step
+        try:
+            answer = stopping.within(
+                step.timeout, lambda: step.provider.call(hook, ctx=prepared.ctx, **arguments)
+            )
+            return check(answer)
+        except stopping.TimedOut as error:
+            message = f"step '{step.name}' did not finish within {step.timeout:g} s"
+            raise LelyError(message, code="timeout") from error
+        except LelyError as error:
+            raise _naming(step, error) from error
+
+    def give(self, prepared: Prepared, outputs: Outputs) -> None:
+        prepared.outputs = outputs
+        self.observer.gave(prepared.step.name, {k: recorded_value(v) for k, v in outputs.items()})
+
+    def context(self, step: ProjectStep) -> Context[Any]:
+        """The context of a step that takes from no other."""
+        return self._context(step, self._options(Prepared(step, {}))[0], "apply")
+
+    def review(self, prepared: Prepared) -> tuple[Finding, ...]:
+        def check(found: list[Any]) -> tuple[Finding, ...]:
+            return tuple(answers.expected(one, Finding, "lely_review") for one in found)
+
+        if not prepared.step.provider.reviewed:
+            return ()
+        # A copy, so that a reviewer cannot alter what is applied.
+        return self.call(prepared, "lely_review", check, plan=deepcopy(prepared.plan))
+
+    def _planned(self, prepared: Prepared, purpose: Purpose) -> Prepared:
+        step = prepared.step
+        self.observer.planning(step.name)
+        try:
+            options, prepared.secrets = self._options(prepared)
+            prepared.ctx = self._context(step, options, purpose)
+            prepared.plan = self.call(
+                prepared,
+                "lely_plan",
+                lambda plan: answers.checked_plan(plan, step.outputs, prepared.secrets),
+            )
+        finally:
+            self.observer.planned(step.name)
+        prepared.later = frozenset(prepared.plan.later)
+        self.give(prepared, prepared.plan.outputs)
+        return prepared
+
+    def _options(self, prepared: Prepared) -> tuple[Any, list[str]]:
+        values = {take.source: value for take, value in prepared.inputs.items()}
+
+        def answer(reference: Reference, node: Node) -> Any:
+            if not reference.is_env:
+                return values[reference.text.removeprefix("steps.")]
+            if reference.name not in self.env:
+                raise node.error(f"the environment variable {reference.name} is not set")
+            return Secret(self.env[reference.name])
+
+        def link(name: str, node: Node) -> Linked:
+            if name not in values:
+                raise node.error("a step's name must be written out, not taken from an output")
+            source = self.prepared[name]
+            assert source.ctx
+            later = tuple(sorted(source.later - source.outputs.keys()))
+            return Linked(name, source.step.uses, source.ctx.options, dict(source.outputs), later)
+
+        reader = OptionReader(self.project.root, link)
+        filled = fill(
+            prepared.step.written, lambda node, _: answered(node, answer), reader.problems
+        )
+        options = reader.read(prepared.step.provider.options, filled)
+        raise_all(reader.problems)
+        return options, reader.secrets
+
+    def _context(self, step: ProjectStep, options: Any, purpose: Purpose) -> Context[Any]:
+        connection = self.connection
+        return Context(
+            target=self.target,
+            name=step.name,
+            options=options,
+            root=self.project.root,
+            host=connection.host if connection else "",
+            env=dict(self.env),
+            databricks=self._offline if self.rules.workspace is False else self._cli,
+            log=_StepLog(step.name, self.observer),
+            connect=connection.client if connection else self._offline.refuse,
+            purpose=purpose,
+            connection=connection,
+        )
+
+    def _value(self, take: Take) -> Any:
+        source = self.prepared[take.step]
+        if take.output is None:
+            return UNKNOWN if source.not_ready else None
+        name = take.output_name
+        if name in source.outputs:
+            return _walk(source.outputs[name], take)
+        comes_later = take.output.known == "run" or not take.output.shape or name in source.later
+        if comes_later or source.not_ready:
+            return UNKNOWN
+        raise _bad_reference(take, f"step '{take.step}' has no '{name}'", name, source.outputs)
+
+
+def _walk(value: Any, take: Take) -> Any:
+    for part in take.path[take.output_name.count(".") + 1 :]:
+        if isinstance(value, dict) and part in value:
+            value = value[part]
+        elif isinstance(value, list) and part.isdecimal() and int(part) < len(value):
+            value = value[int(part)]
+        else:
+            keys = value if isinstance(value, dict) else ()
+            raise _bad_reference(take, f"there is no '{part}' in it", part, keys)
+    return value
+
+
+def _bad_reference(take: Take, why: str, name: str, known: Any) -> LelyError:
+    return take.node.error(f"${{steps.{take.source}}}: {why}", did_you_mean(name, known))
+
+
+def _naming(step: ProjectStep, error: LelyError) -> LelyError:
+    """The error, masked and with the step's name."""
+    if isinstance(error, Problems):
+        return Problems(_naming(step, problem) for problem in error.problems)
+    kind = next((k for k in (Refused, AfterApplied) if isinstance(error, k)), LelyError)
+    named = kind(
+        masking.mask(f"step '{step.name}': {error.message}"),
+        place=error.place,
+        suggestion=error.suggestion and masking.mask(error.suggestion),
+        code=error.code,
+    )
+    named.__cause__ = error
+    return named
+
+
+def _connect(rules: Target, env: dict[str, str], profile: str | None) -> Connection | None:
+    if rules.workspace is False:
+        return None
+    connection = sign_in(env, profile, only=rules.workspace)
+    if rules.workspace and not connection:
+        raise LelyError(
+            f"this target belongs to {rules.workspace}, and there are no credentials for it",
+            suggestion="Choose a profile with -p, or set DATABRICKS_HOST and its credentials.",
+            code="sign-in",
+        )
+    return connection
+
+
+@dataclass(frozen=True)
+class _Offline:
+    """Stands where a workspace would, in a run that has none."""
+
+    target: str
+    rules: Target
+
+    def run(self, args: Sequence[str], cwd: Path) -> subprocess.CompletedProcess[str]:
+        self.refuse()
+
+    def refuse(self) -> NoReturn:
+        why = (
+            f"target '{self.target}' says `workspace: false`"
+            if self.rules.workspace is False
+            else "there is no profile (-p) and no DATABRICKS_HOST"
+        )
+        raise LelyError(f"it needs a Databricks workspace, and {why}", code="sign-in")
+
+
+@dataclass(frozen=True)
+class _StepLog:
+    name: str
+    observer: Observer
+
+    def info(self, message: str) -> None:
+        self.observer.log(self.name, masking.mask(without_colours(str(message))))

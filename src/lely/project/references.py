@@ -1,0 +1,119 @@
+"""`${steps.NAME.OUTPUT}` and `${env.NAME}`: their syntax, and filling them in."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from lely.errors import ConfigError, LelyError
+from lely.model import Output, Secret
+from lely.toolkit.documents import Node, node_of
+from lely.toolkit.documents.nodes import spelled
+
+_OPENING = re.compile(r"\$\$\{|\$\{([^}]*)(\}?)")
+_REFERENCE = re.compile(r"env\.[A-Za-z_]\w*|steps(\.[\w-]+){2,}", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    #: What stands between the braces.
+    text: str
+
+    @property
+    def is_env(self) -> bool:
+        return self.text.startswith("env.")
+
+    @property
+    def name(self) -> str:
+        """The variable, or the step."""
+        return self.text.split(".")[1]
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return tuple(self.text.split(".")[2:])
+
+    def __str__(self) -> str:
+        return f"${{{self.text}}}"
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """A text whose references have no answers yet."""
+
+    written: str
+    references: tuple[Reference, ...]
+
+    @property
+    def is_whole(self) -> bool:
+        """One reference and nothing else, so it may turn out to be of any type."""
+        return [self.written] == [str(reference) for reference in self.references]
+
+    @property
+    def is_secret(self) -> bool:
+        return any(reference.is_env for reference in self.references)
+
+
+def parse(node: Node) -> list[str | Reference]:
+    """A text's literal pieces and references, in order."""
+    text: str = node.value
+    pieces: list[str | Reference] = []
+    end = 0
+    for opening in _OPENING.finditer(text):
+        inside, closed = opening.groups()
+        if inside is not None and not (closed and _REFERENCE.fullmatch(inside)):
+            raise node.error(
+                f"{opening[0][:80]} is not a reference" if closed else "a ${ is not closed",
+                "Write ${steps.NAME.OUTPUT} or ${env.NAME}; $${ gives the characters ${.",
+            )
+        pieces += [text[end : opening.start()], "${" if inside is None else Reference(inside)]
+        end = opening.end()
+    return [piece for piece in (*pieces, text[end:]) if piece]
+
+
+def fill(
+    node: Node, replace: Callable[[Node, str], Node], problems: list[LelyError], label: str = ""
+) -> Node:
+    """The tree with each text that holds `${` replaced. `label` is the key right above it."""
+    value = node.value
+    if isinstance(value, dict):
+        return node.holding({k: fill(item, replace, problems, k) for k, item in value.items()})
+    if isinstance(value, list):
+        return node.holding([fill(item, replace, problems) for item in value])
+    if not isinstance(value, str) or "${" not in value:
+        return node
+    try:
+        return replace(node, label)
+    except ConfigError as problem:
+        problems.append(problem)
+        return node.holding(Pending("${}", (Reference(""),)))  # fits anywhere: no second error
+
+
+def pending(node: Node, label: str, check: Callable[[Reference, Node, str], None]) -> Node:
+    """The text as written, after `check` has seen each of its references."""
+    references = tuple(piece for piece in parse(node) if isinstance(piece, Reference))
+    for reference in references:
+        check(reference, node, label)
+    return node.holding(Pending(node.value, references))
+
+
+def answered(node: Node, answer: Callable[[Reference, Node], Any]) -> Node:
+    """The text with its references filled in. An answer is never searched for more of them."""
+    pieces = parse(node)
+    values = [piece if isinstance(piece, str) else answer(piece, node) for piece in pieces]
+    if len(values) == 1:
+        return node_of(values[0], node)
+    for piece, value in zip(pieces, values, strict=True):
+        if isinstance(value, list | dict):
+            raise node.error(f"{piece} is a list or a mapping, so it cannot stand inside text")
+    text = "".join(v.reveal() if isinstance(v, Secret) else spelled(v) or "" for v in values)
+    return node_of(Secret(text) if any(isinstance(v, Secret) for v in values) else text, node)
+
+
+def declaration_of(path: tuple[str, ...], outputs: Iterable[Output]) -> Output | None:
+    """The output that a reference names: the most literal that fits, then the longest."""
+    fitting = [output for output in outputs if output.covers(".".join(path[: len(output.parts)]))]
+    return max(
+        fitting,
+        key=lambda output: (len(output.parts) - output.name.count("<"), len(output.parts)),
+        default=None,
+    )
