@@ -12,6 +12,7 @@ from lely.errors import LelyError
 from lely.model import Secret
 from lely.toolkit import stopping
 from lely.toolkit.masking import mask
+from lely.toolkit.text import without_colours
 
 Said: TypeAlias = Callable[[str], None]
 
@@ -130,7 +131,7 @@ def wrote(result: subprocess.CompletedProcess[str]) -> str:
 
 def failure(what: str, result: subprocess.CompletedProcess[str]) -> ProcessError:
     """The error for a program that failed, with the end of what it printed."""
-    last_lines = mask(wrote(result)).splitlines()[-_FAILURE_LINES:]
+    last_lines = mask(without_colours(wrote(result))).splitlines()[-_FAILURE_LINES:]
     return ProcessError(
         "\n".join([f"{what} failed with exit code {result.returncode}", *last_lines])
     )

@@ -33,7 +33,7 @@ HANG_UP = Reply(0)
 
 
 def route(method, pattern):
-    """Marks a method that takes the request and the pattern's groups, and returns JSON or a Reply."""
+    """Marks a method that gets the request and the pattern's groups. It gives JSON or a Reply."""
 
     def mark(handler):
         handler.route = (method, re.compile(pattern))

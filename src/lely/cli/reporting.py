@@ -52,7 +52,7 @@ class GitHubReport:
                     self._comment(notice(report, "It is too large for a comment."))
 
     def plan_failed(self, marker: str, error: BaseException) -> None:
-        """An old plan must not stay up. Only the summary has the error, which may quote anything."""
+        """No old plan stays up. Only the summary has the error, which may quote anything."""
         said = "\n".join(f"{p.place or ''} {p.message}".strip() for p in problems_of(error))
         self.say(f"### lely plan failed\n\n{code_block(said[: github.COMMENT_BYTES])}")
         with self._leniently():

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from lely.errors import ContractError, did_you_mean
+from lely.errors import ContractError, LelyError, did_you_mean
 from lely.model import Output, Outputs, Secret, Skip, StepPlan
 from lely.project.references import declaration_of
 
@@ -15,6 +15,12 @@ T = TypeVar("T")
 
 MAX_DEPTH = 100
 MAX_VIEW = 1_000_000
+
+
+class Unwritable(LelyError):
+    """A step answered with something that a plan file cannot hold."""
+
+    code = "contract"
 
 
 def expected(answer: Any, kind: type[T], hook: str) -> T:
@@ -113,17 +119,17 @@ def _plain(value: Any, what: str, depth: int = 0) -> Any:
     if value is None or type(value) in (str, bool, int):
         return value
     if depth > MAX_DEPTH:
-        raise ContractError(f"{what} is nested more than {MAX_DEPTH} levels deep")
+        raise Unwritable(f"{what} is nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, Mapping):
         for key in value:
             if not isinstance(key, str) or key == "$secret":
-                raise ContractError(f"{what} has the key {key!r}, which a plan file cannot hold")
+                raise Unwritable(f"{what} has the key {key!r}, which a plan file cannot hold")
         return {key: _plain(item, what, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item, what, depth + 1) for item in value]
     if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return json.loads(json.dumps(value))  # an enum's member becomes its value
     if isinstance(value, Secret):
-        raise ContractError(f"{what} holds a Secret; only a whole output can be one")
-    kind = repr(value) if isinstance(value, float) else f"a {type(value).__name__}"
-    raise ContractError(f"{what} holds {kind}, which is not JSON")
+        raise Unwritable(f"{what} holds a Secret; only a whole output can be one")
+    kind = repr(value) if isinstance(value, float) else f"a value of type {type(value).__name__}"
+    raise Unwritable(f"{what} holds {kind}, which is not JSON")

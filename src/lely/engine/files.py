@@ -15,7 +15,8 @@ MAX_BYTES = 256 << 20
 T = TypeVar("T", Plan, Result)
 
 
-def read_plan(path: Path) -> Plan:
+def read_plan(file: Path | str) -> Plan:
+    path = Path(file)
     found = read_plan_or_result(path)
     if isinstance(found, Result):
         raise _unreadable(path, "it is the result of a run")

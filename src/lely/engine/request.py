@@ -117,7 +117,7 @@ class Request:
     def _held(self, saved: Plan | Path | str, kind: Kind, target: str | None) -> Plan:
         """A saved plan that still fits. Changed code is refused before it is imported."""
         file = None if isinstance(saved, Plan) else Path(saved)
-        plan = saved if isinstance(saved, Plan) else read_plan(Path(saved))
+        plan = saved if isinstance(saved, Plan) else read_plan(saved)
         approval.check_purpose(plan, kind, target)
         config = self.config
         root = config.root if isinstance(config, Project) else config_path(config).absolute().parent

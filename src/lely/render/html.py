@@ -11,7 +11,10 @@ _FOLDED_ABOVE = 40
 
 
 def html(report: Report) -> str:
-    about = " · ".join(f"{label} <code>{escape(value)}</code>" for label, value in report.about)
+    about = " · ".join(
+        f"{label} <code>{escape(value)}</code>"
+        for label, value in (*report.about, *report.for_later)
+    )
     parts = [
         f'<h1>{escape(report.title)}</h1>\n<p class="dim">{about}</p>',
         f"<p><strong>{escape(report.summary)}</strong></p>",

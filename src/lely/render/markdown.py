@@ -51,7 +51,10 @@ def _document(report: Report, sections: list[str], most: int | None, shortened: 
             *(code_block(remark) for remark in report.remarks),
             *sections,
             "Shortened to fit. `lely show` on the plan file gives all of it." if shortened else "",
-            " · ".join(f"{label} {code_span(value)}" for label, value in report.about[1:]),
+            " · ".join(
+                f"{label} {code_span(value)}"
+                for label, value in (*report.about[1:], *report.for_later)
+            ),
         ]
     )
 

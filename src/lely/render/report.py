@@ -87,6 +87,8 @@ class Report:
     remarks: Sequence[str] = ()
     #: The first line of the Markdown, by which a pull request's comment is found again.
     marker: str = ""
+    #: More facts, for formats that are read long after they were rendered.
+    for_later: Sequence[tuple[str, str]] = ()
 
 
 def report_of(document: Document, now: datetime) -> Report:
@@ -176,6 +178,7 @@ def _plan(plan: Plan, now: datetime) -> Report:
         ],
         remarks=remarks,
         marker=plan_marker(plan.kind, plan.target, plan.source.root),
+        for_later=[("at", f"{plan.created_at:%Y-%m-%d %H:%M %Z}")] if plan.created_at else (),
     )
 
 

@@ -9,6 +9,8 @@ import threading
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from lely.toolkit.text import without_colours
+
 MASK = "***"
 #: A shorter secret would match field names and numbers by chance, and so alter a document.
 DISTINCTIVE = 8
@@ -68,7 +70,11 @@ def active() -> bool:
 
 
 def mask(text: str) -> str:
-    return _pattern.sub(MASK, text) if _pattern else text
+    if _pattern is None:
+        return text
+    if "\x1b" in text and _pattern.search(uncoloured := without_colours(text)):
+        text = uncoloured  # a highlighter may have put a colour in the middle of a secret
+    return _pattern.sub(MASK, text)
 
 
 def mask_data(data: Any) -> Any:

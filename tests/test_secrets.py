@@ -1,0 +1,153 @@
+import base64
+import json
+
+import pytest
+from lely_kit.projects import configure, files, live, module, one_step, run
+
+SECRETS = ["hunter2-Zx9", "qu\"o\\te <&> 'é%41 Zx9", "first-Zx9-line\nsecond-Zx9-line"]
+
+LEAKY = """
+import atexit, base64, json, logging, os, subprocess, sys, time, urllib.parse
+
+class S:
+    @dataclass
+    class Options:
+        token: Secret
+
+    outputs = (Output("url"),)
+
+    def plan(self, ctx):
+        text = ctx.options.token.reveal()
+        print(text, repr(text), json.dumps(text), urllib.parse.quote(text))
+        print(base64.b64encode(f"user:{text}".encode()).decode())
+        logging.warning(text)
+        ctx.log.info(text)
+        subprocess.run(["echo", text])
+        atexit.register(print, text)
+        os.write(2, text[:-2].encode())
+        time.sleep(0.05)
+        os.write(2, text[-2:].encode())
+        change = Change(text, "create", text, detail=[text])
+        outputs = {"url": f"x://{text}"}
+        return StepPlan([change], outputs, notes=text, payload={text: [text]}, view=text)
+
+    def overview(self, ctx):
+        text = ctx.options.token.reveal()
+        return Overview([Item(text, text, text, True, text, text)], text)
+
+    def apply(self, ctx, plan):
+        (ctx.root.parent / "got").write_text(plan.changes[0].summary)
+        if "FAIL" in ctx.env:
+            raise RuntimeError(ctx.options.token.reveal())
+"""
+
+
+@pytest.mark.parametrize("secret", SECRETS)
+def test_a_secret_is_in_nothing_printed_or_written(project, secret):
+    one_step(project, LEAKY, {"token": "${env.TOK}"})
+    project.env["TOK"] = secret
+    ran = [
+        project.lely("plan", "-t", "dev", "-o", "plan.json"),
+        project.lely("plan", "-t", "dev", "-f", "md"),
+        project.lely("status", "-t", "dev", "-f", "json"),
+        project.lely("drift", "-t", "dev", "-f", "json", code=3),
+        project.lely("apply", "plan.json", "--yes", "-o", "done.json"),
+        project.lely(
+            "apply", "plan.json", "--yes", "-o", "failed.json", "--debug", env={"FAIL": "1"}, code=1
+        ),
+        project.lely("ui", "plan.json"),
+    ]
+    written = [path.read_text() for path in project.root.rglob("*") if path.is_file()]
+    everything = "".join([*written, *(one.out + one.err for one in ran)])
+    assert "Zx9" not in everything
+    assert base64.b64encode(f"user:{secret}".encode()).decode() not in everything
+    assert json.loads(project.read("plan.json"))["steps"][0]["plan"]["outputs"] == {
+        "url": {"$secret": True}
+    }
+    assert (project.root.parent / "got").read_text() == secret
+
+
+@pytest.mark.parametrize("secret", ["e", "1", "*", "create", '"'])
+def test_a_short_secret_leaves_documents_whole(project, secret):
+    job = run("job", "true", env={"T": "${env.TOK}"})
+    configure(project, job, files("a", {"e": "1", "f1": "e"}))
+    project.env["TOK"] = secret
+    plan = project.lely("plan", "-t", "dev", "-f", "json")
+    assert plan.json["steps"][1]["plan"]["changes"][0]["action"] == "create"
+    project.write("plan.json", plan.out)
+    assert project.lely("apply", "plan.json", "--yes", "-f", "json").json["outcome"] == "done"
+    assert live(project) == {"a/e": "1", "a/f1": "e"}
+
+
+def test_a_program_gets_a_secret_and_its_output_is_masked(project):
+    script = 'printf %s "$T" > ../got; echo "$T"; printf "hun\\033[1mter2-Zx9\\n" >&2; exit 3'
+    project.write("job.sh", script)
+    configure(project, run("job", "sh", "job.sh", env={"T": "${env.TOK}"}))
+    ran = project.lely("apply", "-t", "dev", "--yes", "-f", "json", env={"TOK": SECRETS[0]}, code=1)
+    assert "job │ ***" in ran.err
+    assert "exit code 3" in ran.json["message"]
+    assert "Zx9" not in ran.out + ran.err
+    assert (project.root.parent / "got").read_text() == SECRETS[0]
+
+
+@pytest.mark.parametrize("argument", ["ctx.options.token", "f'--token={ctx.options.token}'"])
+def test_a_secret_in_a_program_s_arguments_is_an_error(project, argument):
+    body = f"""
+    class S(Program):
+        @dataclass
+        class Options:
+            token: Secret
+        def command(self, ctx):
+            return ["echo", {argument}]
+    """
+    one_step(project, body, {"token": "sesame"})
+    assert "cannot be in a program's arguments" in project.lely("plan", "-t", "dev", code=1).err
+
+
+def test_a_secret_output_goes_only_into_a_secret_option(project):
+    body = """
+    class S(Step):
+        outputs = (Output("key"),)
+        def plan(self, ctx): return StepPlan(outputs={"key": Secret("made-" + "Zx9")})
+        def apply(self, ctx, plan): ...
+    """
+    module(project, "s.py", body)
+    maker = {"name": "s", "uses": "./s.py:S"}
+    configure(project, maker, run("job", "printenv", "T", env={"T": "Bearer ${steps.s.key}"}))
+    assert "job │ ***" in project.lely("apply", "-t", "dev", "--yes").err
+    configure(project, maker, run("job", "echo", "${steps.s.key}"))
+    assert "expected text, found a secret" in project.lely("plan", "-t", "dev", code=1).err
+
+
+def test_a_plan_does_not_depend_on_a_secret_s_text_but_on_where_it_comes_from(project):
+    configure(project, run("job", "true", env={"T": "${env.ONE}"}))
+    project.lely("plan", "-t", "dev", "-o", "plan.json", env={"ONE": "old-secret"})
+    project.lely("apply", "plan.json", "--yes", env={"ONE": "new-secret"})
+    project.edit("lely.yml", "ONE", "TWO")
+    project.lely("apply", "plan.json", "--yes", env={"TWO": "old-secret"}, code=2)
+
+
+def test_a_secret_cannot_be_made_plain_by_env(project):
+    plain = {"uses": "env", "with": {"names": ["TOK"]}}
+    configure(project, plain, run("job", "true", env={"T": "${env.TOK}"}))
+    assert "holds a secret" in project.lely("plan", "-t", "dev", env={"TOK": "sesame"}, code=1).err
+
+
+@pytest.mark.parametrize("look", ["rich", "md", "json"])
+def test_relayed_text_cannot_forge_a_workflow_command(project, look):
+    forged = "::error::a\n  ::add-mask::b\r::stop-commands::c ##[error]d ##vso[e]\x1b]0;f\x07"
+    project.write("job.py", f"print({forged!r}); exit(1)")
+    body = f"""
+    class S(Program):
+        command = ["python", "job.py"]
+        def plan(self, ctx):
+            print({forged!r})
+            return StepPlan([Change("k", "run", {forged!r}, detail={forged!r})], notes={forged!r})
+    """
+    one_step(project, body)
+    ran = project.lely("apply", "-t", "dev", "--yes", "-f", look, code=1)
+    output = ran.out + ran.err
+    assert not [line for line in output.splitlines() if line.lstrip().startswith("::")]
+    assert not [part for part in ("##[", "##vso[", "\x1b") if part in output]
+    if look == "json":
+        assert ran.json["steps"][0]["changes"][0]["summary"] == forged
