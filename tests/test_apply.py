@@ -111,7 +111,11 @@ def test_a_plugin_that_still_waits_on_arrival_is_refused(project):
 
 def test_the_first_failure_ends_the_run(project):
     configure(
-        project, files("a", {"f": "x"}), files("b", {"g": "y"}, broken=True), run("c", "true")
+        project,
+        files("a", {"f": "x"}),
+        files("b", {"g": "y"}, broken=True),
+        run("c", "true"),
+        files("d", targets="prod"),
     )
     result = project.lely(*APPLY, code=1).json
     assert (result["ran"], result["failed"], result["not_started"]) == (["a"], ["b"], ["c"])
@@ -199,7 +203,7 @@ def test_status_then_destroy_from_the_bottom_up(project):
     result = project.lely("destroy", "down.json", "-t", "dev", "--yes", "-f", "json").json
     assert result["ran"] == ["b", "a"]
     assert live(project) == {}
-    again = project.lely("destroy", "-t", "dev", "-f", "json").json
+    again = project.lely("destroy", "down.json", "-t", "dev", "--yes", "-f", "json").json
     assert outcomes(again) == {"b": "skipped", "a": "nothing"}
 
 

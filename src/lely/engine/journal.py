@@ -1,7 +1,7 @@
 """What a run has done so far, so that it has a true result however it ends."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -43,8 +43,8 @@ class Journal:
         self._entries: dict[str, Entry] = {}
         self._started_at, self._start = now(), time.monotonic()
 
-    def begin(self, steps: Sequence[ProjectStep]) -> None:
-        self._entries = {step.name: Entry(step.name, step.uses) for step in steps}
+    def begin(self, entries: Iterable[Entry]) -> None:
+        self._entries = {entry.name: entry for entry in entries}
 
     @contextmanager
     def step(self, step: ProjectStep) -> Iterator[Entry]:

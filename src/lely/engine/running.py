@@ -38,25 +38,25 @@ class Run:
     def carry_out(self, start: str | None, jobs: int) -> None:
         passed = self._passed(start)
         self._approve(self.plan)
-        self.journal.begin(self.steps)
-        active = [
-            s.name for s in self.steps if s.name not in passed and not self.approved[s.name].skipped
-        ]
+        entries = [self._entry(step, step.name in passed) for step in self.steps]
+        self.journal.begin(entries)
+        active = {entry.name for entry in entries if entry.outcome == "not started"}
         needed = with_sources(active, self.session.project.steps)
         if self.plan.kind == "destroy":
             self._resolve_for_destroy(needed, jobs)
         for step in self.steps:
             stopping.check()
             with self.journal.step(step) as entry:
-                if skipped := self.approved[step.name].skipped:
-                    entry.outcome, entry.detail = "skipped", skipped
-                elif step.name in passed:
-                    entry.outcome, entry.detail = "passed", f"left out by --from {start}"
-                else:
+                if step.name in active:
                     self._run(step, entry)
-                    continue
-                if step.name in needed and self.plan.kind != "destroy":
+                elif step.name in needed and self.plan.kind != "destroy":
                     self.session.prepare(step, "apply")  # for its outputs
+
+    def _entry(self, step: ProjectStep, passed: bool) -> Entry:
+        if passed and step.runs_for(self.plan.target):
+            return Entry(step.name, step.uses, "passed", "left out by --from")
+        skipped = self.approved[step.name].skipped
+        return Entry(step.name, step.uses, "skipped" if skipped else "not started", skipped or "")
 
     def _passed(self, start: str | None) -> set[str]:
         if start is None:
@@ -77,9 +77,9 @@ class Run:
         """Top down and before anything goes, since each step needs what those above it give."""
         steps = [step for step in self.session.project.steps if step.name in needed]
         resolved = walk(steps, lambda step: self.session.prepare(step, "destroy"), jobs)
-        for step in steps:
-            inputs = planning.recorded_inputs(resolved[step.name])
-            approval.check_inputs(self.approved[step.name], inputs)
+        for name, prepared in resolved.items():
+            if not prepared.waits_for:  # one whose inputs have gone is skipped
+                approval.check_inputs(self.approved[name], planning.recorded_inputs(prepared))
 
     def _run(self, step: ProjectStep, entry: Entry) -> None:
         approved = self.approved[step.name]
