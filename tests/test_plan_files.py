@@ -175,3 +175,25 @@ def test_a_script_that_appears_after_the_plan_is_refused(project):
     plan(project)
     project.write("later.sh", "#!/bin/sh\n")
     assert "later.sh" in refusal(project)
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        ("python -m tool", "tool.py"),
+        ("python -m tool", "tool/__main__.py"),
+        ("python -m tool.job", "tool/__init__.py"),
+        ("make deploy", "Makefile"),
+        ("sh deploy", "deploy"),
+        ("psql -f grants.sql", "grants.sql"),
+        ("sh ../shared/job.sh", "../shared/job.sh"),
+        ("../shared/job.bin", "../shared/job.bin"),
+    ],
+)
+def test_a_plan_is_held_to_a_script_however_it_is_named(project, command, file):
+    project.write("tool/job.py", "")
+    project.write(file, "#!/bin/sh\n").chmod(0o644)
+    configure(project, run("t", *command.split()))
+    plan(project)
+    project.write(file, "#!/bin/sh\n# changed\n")
+    assert f"code has changed since this plan was made: {file}" in refusal(project)

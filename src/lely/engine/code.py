@@ -16,7 +16,9 @@ from typing import Any
 from lely.project.loading import Project
 from lely.project.registry import file_of
 
-_SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".zsh", ".ps1", ".js", ".mjs", ".ts", ".rb", ".pl", ".r"}
+_SCRIPT_SUFFIXES = re.compile(r"\.(py|sh|bash|zsh|ps1|js|mjs|ts|rb|pl|r|sql)", re.IGNORECASE)
+#: The files that a program runs without being given their names.
+_IMPLIED = {"make": ("Makefile", "makefile", "GNUmakefile"), "just": ("justfile", "Justfile")}
 _PATH_LIKE = re.compile(r"[\w@+./-]{1,300}")
 _MAX_SEARCHED_BYTES = 1 << 20
 
@@ -36,9 +38,11 @@ def code_digests(project: Project) -> dict[str, str]:
     for step in project.steps:
         written = step.written.plain
         texts.update(_texts(written))
-        programs = (root / name for name in step.provider.programs(written) if "/" in name)
+        programs = (Path(name) for name in step.provider.programs(written) if "/" in name)
         found.update(
-            path.resolve() for path in programs if path.is_file() and _is_own(path.resolve(), root)
+            file
+            for path in programs
+            if (root / path).is_relative_to(root) and (file := _reached(root / path, root))
         )
     found.update(_scripts_named(texts, [root], root))
     unread = list(found)
@@ -61,13 +65,24 @@ def digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
 
 def _is_own(file: Path, root: Path) -> bool:
     """In the project's folder, and not in an environment that was installed there."""
-    if not file.is_relative_to(root):
-        return False
-    folders = [root / folder for folder in file.relative_to(root).parents[:-1]]
-    return not any(
+    return file.is_relative_to(root) and not _is_installed(file, root)
+
+
+def _is_installed(file: Path, root: Path) -> bool:
+    return any(
         folder.name in ("site-packages", "node_modules") or (folder / "pyvenv.cfg").exists()
-        for folder in folders
+        for folder in file.parents
+        if not root.is_relative_to(folder)
     )
+
+
+def _reached(path: Path, root: Path) -> Path | None:
+    """The file that a relative path names, even beside the project's folder."""
+    if not os.path.isfile(path):  # noqa: PTH113  (it takes a name of any length)
+        return None
+    # Where a link leaves the project, its own name is the one that is the same on every machine.
+    file = path.resolve() if path.resolve().is_relative_to(root) else Path(os.path.normpath(path))
+    return file if file.is_file() and not _is_installed(file, root) else None
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -82,17 +97,22 @@ def _scripts_named(texts: Iterable[str], folders: list[Path], root: Path) -> Ite
     # `$(dirname "$0")/lib.sh` and `$HERE/lib.sh` name a neighbour too.
     words = {word for text in texts for word in (text, *_PATH_LIKE.findall(text))}
     words |= {word.partition("/")[2] for word in words}
-    words |= {f"{word.replace('.', '/')}.py" for word in words if "." in word}  # python -m a.b
+    modules = {word.replace(".", "/") for word in words if "." in word or "-m" in words}
+    words |= {module + end for module in modules for end in (".py", "/__main__.py", "/__init__.py")}
+    implied = {name for word in words & _IMPLIED.keys() for name in _IMPLIED[word]}
     for folder in folders:
         present = {".", "..", *(entry.name for entry in os.scandir(folder))}
-        for word in words:
-            path = folder / word if word.partition("/")[0] in present else None
-            if path and os.path.isfile(path) and _is_script(path) and _is_own(path.resolve(), root):  # noqa: PTH113
-                yield path.resolve()
+        for word in words | implied:
+            file = _reached(folder / word, root) if word.partition("/")[0] in present else None
+            if file and (word in implied or _is_script(file)):
+                yield file
 
 
 def _is_script(path: Path) -> bool:
-    return path.suffix.lower() in _SCRIPT_SUFFIXES or (not path.suffix and os.access(path, os.X_OK))
+    if path.suffix or not os.access(path, os.R_OK):
+        return bool(_SCRIPT_SUFFIXES.fullmatch(path.suffix))
+    with path.open("rb") as file:
+        return os.access(path, os.X_OK) or file.read(2) == b"#!"
 
 
 def _used_by(file: Path, root: Path) -> Iterator[Path]:
@@ -107,6 +127,8 @@ def _used_by(file: Path, root: Path) -> Iterator[Path]:
             nodes = []
         texts = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
         yield from _imported(nodes, file, root)
+        if (package := file.with_name("__init__.py")).is_file():
+            yield package
     yield from _scripts_named(texts, [root, file.parent], root)
 
 
