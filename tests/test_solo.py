@@ -1,6 +1,8 @@
 import pytest
 from lely_kit.projects import at_terminal, configure, live, module
 
+from lely.engine.lock import locked
+
 STEP = ("python", "steps.py")
 FLAGS = ("-t", "dev", "--texts", "f=a=b", "--texts", "g=$${x}")
 
@@ -81,3 +83,9 @@ def test_check_live_asks_at_a_terminal_and_runs_unasked_without_one(project):
     assert "✓ apply and destroy" in project.run(*STEP, "check", "--live", *FLAGS).out
     project.edit("steps.py", "Files.apply(self, ctx, plan)", "pass")
     assert "no longer has create f" in project.run(*STEP, "check", "--live", *FLAGS, code=1).err
+
+
+def test_check_live_does_not_run_beside_an_apply(project):
+    with locked(project.root, "dev"):
+        assert "another run" in project.run(*STEP, "check", "--live", *FLAGS, code=2).err
+    assert not project.has("live")

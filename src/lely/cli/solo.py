@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Container, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +14,7 @@ from lely.cli import changing, flags, option_flags
 from lely.cli.flags import Look
 from lely.cli.looking import print_plan, saved_to, settings
 from lely.cli.watching import Watcher, print_document
+from lely.engine.lock import locked
 from lely.engine.session import Session
 from lely.errors import ConfigError, LelyError, Place, Refused, UsageError
 from lely.project.config import config_from
@@ -183,12 +184,13 @@ class Solo:
             question = f"This applies and may destroy in '{target}'. Go on?"
             if live and terminal.interactive and not terminal.agrees(question):
                 raise Refused("the live check was declined", code="no-consent")
-            for name, check in checks.items():
-                try:
-                    check()
-                except AssertionError as error:
-                    raise LelyError(f"{name}: {error}", code="contract") from error
-                terminal.show([[("✓ ", "green"), (name, "")]])
+            with locked(project.root, target) if live else nullcontext():
+                for name, check in checks.items():
+                    try:
+                        check()
+                    except AssertionError as error:
+                        raise LelyError(f"{name}: {error}", code="contract") from error
+                    terminal.show([[("✓ ", "green"), (name, "")]])
 
 
 def _print_outputs(watcher: Watcher, look: Look, but: Container[str] = ()) -> None:
