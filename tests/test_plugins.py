@@ -77,6 +77,7 @@ def test_step_files_import_their_own_neighbours(project):
     [
         ("return json.loads('{')", "JSONDecodeError"),
         ("raise SystemExit(0)", "SystemExit: 0"),
+        ("raise BaseException('panic')", "BaseException: panic"),
         ("return Change('k', 'make', '')", "action is one of"),
         ("return (", "SyntaxError"),
         ("os.chdir('/')", "serial = True"),
@@ -253,3 +254,33 @@ def test_a_step_that_ran_is_recorded_so_when_an_extension_then_fails(project):
     extended(project, wrapper("lely_apply", "yield", "raise OSError('no audit log')"))
     result = project.lely(*APPLY, code=1).json
     assert (result["outcome"], outcomes(result)) == ("failed", {"a": "done"})
+
+
+def test_a_class_may_use_json_in_a_union_a_property_and_a_subclass_of_str(project):
+    body = """
+    class Name(str):
+        def same(self, other: Json | None, another: Value | None): ...
+    class S(Program):
+        @property
+        def command(self):
+            return ["touch", "ran"]
+        def plan(self, ctx):
+            return StepPlan([Change(Name("k"), "run", "")], payload={Name("a"): Name("b")})
+    """
+    one_step(project, body)
+    assert project.lely(*PLAN).json["steps"][0]["plan"]["payload"] == {"a": "b"}
+    assert project.lely(*APPLY).json["steps"][0]["changes"][0]["key"] == "k"
+    assert project.has("ran")
+
+
+@pytest.mark.parametrize("method", ["async def destroy(*_): pass", "def destroy(*_): yield"])
+def test_a_destroy_whose_body_never_ran_is_not_done(project, method):
+    body = f"""
+    class S(Program):
+        command = ["true"]
+        def plan_destroy(self, ctx):
+            return StepPlan([Change("k", "delete", "")])
+        {method}
+    """
+    one_step(project, body)
+    assert project.lely("destroy", *APPLY[1:], code=1).json["failed"] == ["s"]

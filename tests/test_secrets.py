@@ -151,3 +151,57 @@ def test_relayed_text_cannot_forge_a_workflow_command(project, look):
     assert not [part for part in ("##[", "##vso[", "\x1b") if part in output]
     if look == "json":
         assert ran.json["steps"][0]["changes"][0]["summary"] == forged
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("['touch', 'ran', f'x{token}'], ctx.root", "cannot be in a program's arguments"),
+        ("['touch', 'ran'], ctx.root, env={'AUTH': f'Bearer {token}'}", "AUTH holds ***"),
+    ],
+)
+def test_a_program_never_gets_the_mask_in_place_of_a_secret(project, call, words):
+    body = f"""
+    from lely import process
+    class S(Program):
+        def plan(self, ctx):
+            token = Secret("sesame")
+            process.run({call})
+    """
+    one_step(project, body)
+    assert words in project.lely("plan", "-t", "dev", code=1).err
+    assert not project.has("ran")
+
+
+def test_asterisks_are_plain_text_in_a_step_that_formatted_no_secret(project):
+    body = """
+    class S(Program):
+        command = ["true"]
+        def apply(self, ctx, plan):
+            print(Secret("sesame"))
+    """
+    module(project, "s.py", body)
+    configure(project, {"name": "s", "uses": "./s.py:S"}, run("b", "touch", "***"))
+    project.lely("apply", "-t", "dev", "--yes")
+    assert project.has("***")
+
+
+@pytest.mark.parametrize(
+    ("secrets", "text", "shown"),
+    [
+        (["left-middle", "middle-right"], "a left-middle-right b", "a *** b"),
+        (["one", "two"], "onetwo ***", "****** ***"),
+        (["user\np@ss word", "p@ss word"], "p%40ss%20word", "***"),
+        (["p@ss word\n"], "p%40ss+word", "***"),
+    ],
+)
+def test_no_part_of_a_secret_is_left_beside_another(project, secrets, text, shown):
+    body = f"""
+    class S(Program):
+        def plan(self, ctx):
+            list(map(Secret, {secrets!r}))
+            return StepPlan(notes={text!r})
+    """
+    one_step(project, body)
+    (step,) = project.lely("plan", "-t", "dev", "-f", "json").json["steps"]
+    assert step["plan"]["notes"] == [shown]

@@ -126,11 +126,68 @@ def test_a_timeout_fails_a_plan_that_hangs(project, jobs, hang):
     assert "within 0.3 s" in project.lely("plan", "-t", "dev", "--jobs", jobs, code=1).err
 
 
-def test_a_program_that_leaves_a_server_behind_does_not_hold_the_run(project):
-    configure(project, run("b", "sh", "-c", "sleep 1000 & echo $! > pid"))
+@pytest.mark.parametrize("server", ["sleep 1000", "while :; do echo up; sleep 0.1; done"])
+def test_a_program_that_leaves_a_server_behind_does_not_hold_the_run(project, server):
+    configure(project, run("b", "sh", "-c", f"trap '' PIPE; {server} & echo $! > pid"))
     project.lely(*APPLY)
     assert not has_ended(project.read("pid"))
     os.kill(int(project.read("pid")), signal.SIGKILL)
+
+
+def test_the_child_of_a_wrapper_also_gets_time_to_tidy_up(project):
+    project.write("tidy.sh", TIDY)
+    configure(project, run("b", "sh", "-c", "sh tidy.sh; echo never"))
+    program = started(project, *APPLY)
+    program.terminate()
+    program.communicate()
+    assert (program.returncode, project.read("tidied")) == (143, "tidied\n")
+
+
+@pytest.mark.parametrize("method", ["plan(self, ctx)", "apply(self, ctx, plan)"])
+def test_a_timeout_ends_the_programs_of_a_step_s_own_threads(project, method):
+    body = f"""
+    from concurrent.futures import ThreadPoolExecutor
+    from lely import process
+    class S(Program):
+        command = ["sh", "-c", "echo $$ >> pid; exec sleep 1000"]
+        def {method}:
+            with ThreadPoolExecutor() as pool:
+                pool.submit(process.run, self.command, ctx.root).result()
+    """
+    module(project, "s.py", body)
+    configure(project, {"name": "s", "uses": "./s.py:S", "timeout": 1})
+    assert "within 1 s" in project.lely(*APPLY, code=1).err
+    assert has_ended(project.read("pid"))
+
+
+def test_a_plan_that_ran_out_of_time_starts_no_more_programs(project):
+    body = """
+    import time
+    from lely import process
+    class S(Program):
+        def plan(self, ctx):
+            process.run(["sleep", "1000"], ctx.root)
+            process.run(["touch", "again"], ctx.root)
+    class Slow(Step):
+        def plan(self, ctx):
+            time.sleep(1.5)
+            return StepPlan()
+        apply = None
+    """
+    module(project, "s.py", body)
+    slow = {"name": "slow", "uses": "./s.py:Slow"}
+    configure(project, {"name": "s", "uses": "./s.py:S", "timeout": 0.3}, slow)
+    assert "within 0.3 s" in project.lely("plan", "-t", "dev", code=1).err
+    assert not project.has("again")
+
+
+def test_a_full_log_does_not_stop_a_run_and_a_full_stdout_is_an_error(project):
+    configure(project, run("b", "echo", "hello"), files("a", {"f": "x"}))
+    with Path("/dev/full").open("w") as full:
+        project.lely(*APPLY, stderr=full)
+        said = project.lely("plan", "-t", "dev", stdout=full, code=1).err
+    assert live(project) == {"a/f": "x"}
+    assert "cannot write to stdout: No space left" in said
 
 
 def test_a_closed_pipe_does_not_stop_a_run(project):

@@ -22,8 +22,8 @@ Cause: TypeAlias = Literal[
 ]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 
-#: Counts each `str()` of a secret, so that `***` does not pass for its text in a command.
-formatted_secrets: ContextVar[int] = ContextVar("formatted_secrets", default=0)
+#: Whether this call of a step made text of a secret. Then `***` must not pass for it in a command.
+formatted_a_secret: ContextVar[bool] = ContextVar("formatted_a_secret", default=False)
 
 
 class Secret:
@@ -43,7 +43,7 @@ class Secret:
         return self._text
 
     def __str__(self) -> str:
-        formatted_secrets.set(formatted_secrets.get() + 1)
+        formatted_a_secret.set(True)
         return masking.MASK
 
     def __repr__(self) -> str:
@@ -56,8 +56,8 @@ class Secret:
         return hash(Secret)
 
 
-Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
-Value: TypeAlias = "Json | Secret"
+Json: TypeAlias = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
+Value: TypeAlias = Json | Secret
 Outputs: TypeAlias = Mapping[str, Any]
 
 
@@ -159,6 +159,8 @@ class Output:
 
     def covers(self, name: str) -> bool:
         """Whether an output of this name is one that this declares."""
+        if not self.shape:
+            return name == self.name
         parts = name.split(".")
         return len(parts) == len(self.parts) and all(
             ours == theirs or ours.startswith("<")

@@ -3,21 +3,25 @@
 import os
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from queue import SimpleQueue
 from typing import IO, TypeAlias
 
 from lely.errors import LelyError
-from lely.model import Secret
+from lely.model import Secret, formatted_a_secret
 from lely.toolkit import stopping
-from lely.toolkit.masking import mask
+from lely.toolkit.masking import MASK, mask
 from lely.toolkit.text import without_colours
 
 Said: TypeAlias = Callable[[str], None]
 
 #: A program may leave a server running that keeps its output open. We do not wait for that.
 _LAST_WORDS_SECONDS = 2
+#: How many lines a running program may be ahead of `said`.
+_MOST_UNSAID = 1000
 _FAILURE_LINES = 40
 
 
@@ -39,9 +43,14 @@ def arguments(args: Sequence[object]) -> list[str]:
         raise ProcessError("a command is a list of arguments, not one text")
     if not args:
         raise ProcessError("the command is empty")
-    if any(isinstance(arg, Secret) for arg in args):
+    texts = [str(arg) for arg in args]
+    if any(map(_stands_for_a_secret, texts)):
         raise SecretArgument
-    return [str(arg) for arg in args]
+    return texts
+
+
+def _stands_for_a_secret(text: str) -> bool:
+    return MASK in text and formatted_a_secret.get()
 
 
 def run(
@@ -62,22 +71,34 @@ def run(
     program = _start(arguments(args), cwd, env, hint, given)
     stdout: list[str] = []
     stderr: list[str] = []
-    threads = [
-        threading.Thread(target=_listen, args=(program.stdout, stdout, said), daemon=True),
-        threading.Thread(target=_listen, args=(program.stderr, stderr, said), daemon=True),
-    ]
-    if given is not None:
-        threads.append(threading.Thread(target=_feed, args=(program.stdin, given), daemon=True))
+    # `said` has a thread of its own, so a slow one cannot keep the last lines in the pipes.
+    unsaid: SimpleQueue[str | None] = SimpleQueue()
+
+    def listen(stream: IO[str], lines: list[str]) -> None:
+        with stream:
+            for line in stream:
+                lines.append(line)
+                unsaid.put(line)
+                while unsaid.qsize() > _MOST_UNSAID and program.returncode is None:
+                    time.sleep(0.005)
+
+    listeners: list[threading.Thread] = []
+    speaker = threading.Thread(target=_say, args=(unsaid, said), daemon=True)
     try:
         with stopping.watching(program):
-            for thread in threads:
-                thread.start()
+            speaker.start()
+            listeners.append(_in_background(listen, program.stdout, stdout))
+            listeners.append(_in_background(listen, program.stderr, stderr))
+            if given is not None:
+                _in_background(_feed, program.stdin, given)
             program.wait()
     finally:
-        for thread in filter(threading.Thread.is_alive, threads):
-            heard = None
-            while heard != (heard := len(stdout) + len(stderr)) and thread.is_alive():
-                thread.join(_LAST_WORDS_SECONDS)
+        deadline = time.monotonic() + _LAST_WORDS_SECONDS
+        for listener in listeners:
+            listener.join(max(0.0, deadline - time.monotonic()))
+        unsaid.put(None)
+        if speaker.is_alive():
+            speaker.join()
     return subprocess.CompletedProcess(
         program.args, program.returncode, "".join(stdout), "".join(stderr)
     )
@@ -88,6 +109,12 @@ def _start(
 ) -> subprocess.Popen[str]:
     if not Path(cwd).is_dir():
         raise ProcessError(f"cannot run '{args[0]}' in {cwd}: there is no such folder")
+    for name, value in (env or {}).items():
+        if isinstance(value, str) and value != os.environ.get(name) and _stands_for_a_secret(value):
+            raise ProcessError(
+                f"the variable {name} holds {MASK} in place of a Secret that was put into text",
+                suggestion="Build the text with reveal().",
+            )
     revealed = {
         name: value.reveal() if isinstance(value, Secret) else str(value)
         for name, value in (os.environ if env is None else env).items()
@@ -110,12 +137,20 @@ def _start(
         raise ProcessError(f"cannot run '{args[0]}': {reason}", suggestion=hint or None) from None
 
 
-def _listen(stream: IO[str], lines: list[str], said: Said | None) -> None:
-    with stream:
-        for line in stream:
-            lines.append(line)
+def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _say(unsaid: SimpleQueue[str | None], said: Said | None) -> None:
+    lines = iter(unsaid.get, None)
+    try:
+        for line in lines:
             if said:
                 said(line.rstrip("\n"))
+    finally:
+        list(lines)  # a `said` that fails must not hold the program up
 
 
 def _feed(stream: IO[str], given: str) -> None:

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, Ty
 from lely import process
 from lely.databricks import Cli, Connection
 from lely.errors import LelyError
-from lely.model import Change, Output, Outputs, Secret, StepPlan, formatted_secrets
-from lely.toolkit.masking import MASK
+from lely.model import Change, Output, Outputs, Secret, StepPlan
 
 if TYPE_CHECKING:
     from databricks.sdk import WorkspaceClient
@@ -117,10 +116,10 @@ class Program(Step):
 
     @classmethod
     def programs(cls, written: Mapping[str, Any]) -> tuple[str, ...]:
-        return () if callable(cls.command) else tuple(map(str, cls.command[:1]))
+        return tuple(map(str, cls.command[:1])) if isinstance(cls.command, list | tuple) else ()
 
     def plan(self, ctx: Context[Any]) -> StepPlan:
-        command = shlex.join(_arguments(self.command, ctx))
+        command = shlex.join(process.arguments(_given(self.command, ctx)))
         return StepPlan(
             (Change(ctx.name, "run", f"runs {command}", _given(self.destructive, ctx)),)
         )
@@ -128,7 +127,7 @@ class Program(Step):
     def apply(self, ctx: Context[Any], plan: StepPlan) -> Outputs | None:
         env: dict[str, str | Secret] = {**ctx.env, **_given(self.env, ctx)}
         env |= {"LELY_TARGET": ctx.target, "LELY_STEP": ctx.name}
-        command = _arguments(self.command, ctx)
+        command = process.arguments(_given(self.command, ctx))
         result = process.run(command, ctx.root, env=env, said=ctx.log.info)
         if result.returncode:
             raise process.failure(command[0], result)
@@ -137,14 +136,6 @@ class Program(Step):
 
 def _given(member: Any, ctx: Context[Any]) -> Any:
     return member(ctx) if callable(member) else member
-
-
-def _arguments(command: Any, ctx: Context[Any]) -> list[str]:
-    before = formatted_secrets.get()
-    args = process.arguments(_given(command, ctx))
-    if formatted_secrets.get() > before and any(MASK in arg for arg in args):
-        raise process.SecretArgument
-    return args
 
 
 def _written(options: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Holds what a step answers to the contract, and makes it plain JSON."""
 
+import inspect
 import json
 import math
 from collections import Counter
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 from lely.errors import ContractError, LelyError, did_you_mean
 from lely.model import Output, Outputs, Secret, Skip, StepPlan
-from lely.project.references import declaration_of
+from lely.project.references import Declarations
 
 T = TypeVar("T")
 
@@ -35,12 +36,13 @@ def expected_or_skip(answer: Any, kind: type[T], hook: str) -> T | Skip:
 
 def checked_plan(answer: Any, declared: Sequence[Output], secrets: Sequence[str] = ()) -> StepPlan:
     plan = _writable(expected(answer, StepPlan, "plan"))
-    outputs = _checked_outputs(plan.outputs, declared, secrets)
+    declarations = Declarations(declared)
+    outputs = _checked_outputs(plan.outputs, declarations, secrets)
     for name in outputs:
-        if _declaration(name, declared).known == "run":
+        if _declaration(name, declarations).known == "run":
             raise ContractError(f"the plan gives '{name}', which is known only after a run")
     for name in plan.later:
-        _declaration(name, declared)
+        _declaration(name, declarations)
     if not plan.waiting:
         _require_given(outputs, declared, "plan", "the plan")
     return replace(plan, outputs=outputs)
@@ -61,9 +63,16 @@ def outputs_after_apply(
 ) -> dict[str, Any]:
     if not isinstance(answer, Mapping | None):
         raise ContractError(f"apply must return a mapping or None, not {type(answer).__name__}")
-    outputs = {**plan.outputs, **_checked_outputs(answer or {}, declared, secrets)}
+    outputs = {**plan.outputs, **_checked_outputs(answer or {}, Declarations(declared), secrets)}
     _require_given(outputs, declared, "run", "apply")
     return outputs
+
+
+def require_done(answer: Any) -> None:
+    """Whatever `destroy` returns is dropped, unless it shows that the method's body never ran."""
+    if inspect.iscoroutine(answer) or inspect.isgenerator(answer):
+        answer.close()
+        raise ContractError("destroy must be a plain method: not async, and with no yield")
 
 
 def _writable(plan: StepPlan) -> StepPlan:
@@ -75,12 +84,11 @@ def _writable(plan: StepPlan) -> StepPlan:
     return replace(plan, payload=_plain(plan.payload, "the payload"))
 
 
-def _declaration(name: Any, declared: Sequence[Output]) -> Output:
-    covering = [output for output in declared if output.covers(str(name))]
-    if not isinstance(name, str) or not covering:
-        suggestion = did_you_mean(str(name), (output.name for output in declared))
-        raise ContractError(f"the output '{name}' is not declared", suggestion=suggestion)
-    return declaration_of(tuple(name.split(".")), covering) or covering[0]
+def _declaration(name: Any, declared: Declarations) -> Output:
+    if isinstance(name, str) and (output := declared.of_name(name)):
+        return output
+    suggestion = did_you_mean(str(name), declared.names)
+    raise ContractError(f"the output '{name}' is not declared", suggestion=suggestion)
 
 
 def _require_given(outputs: Outputs, declared: Sequence[Output], known: str, by: str) -> None:
@@ -90,7 +98,7 @@ def _require_given(outputs: Outputs, declared: Sequence[Output], known: str, by:
 
 
 def _checked_outputs(
-    outputs: Outputs, declared: Sequence[Output], secrets: Sequence[str]
+    outputs: Outputs, declared: Declarations, secrets: Sequence[str]
 ) -> dict[str, Any]:
     for name in outputs:
         _declaration(name, declared)

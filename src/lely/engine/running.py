@@ -133,7 +133,7 @@ class Run:
         step, plan = prepared.step, prepared.plan
         try:
             if self.plan.kind == "destroy":
-                self.session.call(prepared, "lely_destroy", lambda _: None, plan=plan)
+                self.session.call(prepared, "lely_destroy", answers.require_done, plan=plan)
                 return
             outputs = self.session.call(
                 prepared,

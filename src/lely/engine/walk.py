@@ -68,6 +68,8 @@ def walk(steps: Sequence[ProjectStep], work: Callable[[ProjectStep], T], jobs: i
     except BaseException as error:
         stopping.end_programs(error)
         raise
+    if any(error.code == "timeout" for error in errors.values()):
+        stopping.end_programs(stopping.TimedOut())  # those of threads that the step started
     raise_all(errors[index] for index in sorted(errors))
     return answers
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from lely.project.config import ConfigFile, StepEntry, Target, find_config, read
 from lely.project.modules import forget_files
 from lely.project.options import OptionReader, made_from
 from lely.project.provider import Provider, checked_extension
-from lely.project.references import Reference, declaration_of, fill, pending
+from lely.project.references import Declarations, Reference, fill, pending
 from lely.toolkit.documents import Located, Node
 
 T = TypeVar("T")
@@ -55,6 +56,10 @@ class ProjectStep:
 
     def runs_for(self, target: str) -> bool:
         return self.targets is None or target in self.targets
+
+    @cached_property
+    def declarations(self) -> Declarations:
+        return Declarations(self.outputs)
 
     @property
     def sources(self) -> set[str]:
@@ -227,8 +232,8 @@ class _Builder:
         return source
 
     def output(self, source: ProjectStep, reference: Reference, node: Node) -> Output:
-        if output := declaration_of(reference.path, source.outputs):
+        if output := source.declarations.of_path(reference.path):
             return output
         name = ".".join(reference.path)
-        suggestion = did_you_mean(name, (output.name for output in source.outputs))
+        suggestion = did_you_mean(name, source.declarations.names)
         raise node.error(f"step '{source.name}' gives no '{name}'", suggestion)

@@ -8,7 +8,7 @@ import pluggy
 
 from lely import hookimpl, hookspecs
 from lely.errors import ContractError, did_you_mean
-from lely.model import Output
+from lely.model import Output, formatted_a_secret
 from lely.project import options  # noqa: F401  (it gives Secret and Linked their shapes)
 from lely.project.faults import as_error
 from lely.project.registry import file_of
@@ -83,9 +83,12 @@ class Provider:
         return hook
 
     def _guarded(self, work: Callable[[], T]) -> T:
+        formatted_a_secret.set(False)
         try:
             return work()
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # also `sys.exit`, a cancelled task, a panic in Rust
             fault = as_error(error, self._files)
             if fault is error or (isinstance(error, ContractError) and error.place):
                 raise

@@ -1,7 +1,7 @@
 """`${steps.NAME.OUTPUT}` and `${env.NAME}`: their syntax, and filling them in."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -109,11 +109,24 @@ def answered(node: Node, answer: Callable[[Reference, Node], Any]) -> Node:
     return node_of(Secret(text) if any(isinstance(v, Secret) for v in values) else text, node)
 
 
-def declaration_of(path: tuple[str, ...], outputs: Iterable[Output]) -> Output | None:
-    """The output that a reference names: the most literal that fits, then the longest."""
-    fitting = [output for output in outputs if output.covers(".".join(path[: len(output.parts)]))]
-    return max(
-        fitting,
-        key=lambda output: (len(output.parts) - output.name.count("<"), len(output.parts)),
-        default=None,
-    )
+class Declarations:
+    """A step's outputs, to be found by name however many there are."""
+
+    def __init__(self, outputs: Sequence[Output]) -> None:
+        self.names = [output.name for output in outputs]
+        self._plain = {output.name: output for output in reversed(outputs) if not output.shape}
+        self._shapes = [output for output in outputs if output.shape]
+
+    def of_name(self, name: str) -> Output | None:
+        """The most literal one that declares an output of this name."""
+        covering = (shape for shape in self._shapes if shape.covers(name))
+        return self._plain.get(name) or max(covering, key=_rank, default=None)
+
+    def of_path(self, path: tuple[str, ...]) -> Output | None:
+        """The one that a reference names: the most literal that fits, then the longest."""
+        fitting = (self.of_name(".".join(path[: end + 1])) for end in range(len(path)))
+        return max(filter(None, fitting), key=_rank, default=None)
+
+
+def _rank(output: Output) -> tuple[int, int]:
+    return len(output.parts) - output.name.count("<"), len(output.parts)

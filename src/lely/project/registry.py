@@ -105,7 +105,9 @@ def _load_file(where: str, root: Path) -> Any:
 def _imported(import_it: Callable[[], Any], what: str, *files: Path) -> Any:
     try:
         return import_it()
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         fault = as_error(error, files)
         message = f"cannot import {what}: {fault.message}"
         raise LelyError(

@@ -42,7 +42,9 @@ def problems_of(error: BaseException) -> tuple[Problem, ...]:
 
 def to_json(document: Any) -> str:
     """Structs, dataclasses and plain data as indented JSON that is safe in a CI log."""
-    return defuse_json(json.dumps(msgspec.to_builtins(document), indent=2)) + "\n"
+    # The hook is for subclasses of `str`, such as NumPy's, and raises TypeError for all else.
+    data = msgspec.to_builtins(document, enc_hook=str.__str__)
+    return defuse_json(json.dumps(data, indent=2)) + "\n"
 
 
 def usual_exit_code(error: LelyError) -> int:
@@ -61,7 +63,9 @@ def command(
     with guarded(until_exit=until_exit) as terminal, stopping.handling_signals():
         try:
             yield terminal
-        except (Exception, KeyboardInterrupt) as error:
+        except (SystemExit, GeneratorExit):
+            raise
+        except BaseException as error:
             terminal.progress(None)
             if debug:
                 causes = error.problems if isinstance(error, LelyError) else [error]

@@ -3,9 +3,7 @@
 import base64
 import html
 import json
-import re
 import shlex
-import threading
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -15,21 +13,16 @@ MASK = "***"
 #: A shorter secret would match field names and numbers by chance, and so alter a document.
 DISTINCTIVE = 8
 
-_lock = threading.Lock()
-_spellings: set[str] = set()
-_pattern: re.Pattern[str] | None = None
+_secrets: set[str] = set()
+#: It only grows, so one thread can search with it while another adds to it.
+_spellings: list[str] = []
 
 
 def register(secret: str) -> None:
     """Mask this text from now on. Making a `Secret` calls this."""
-    global _pattern
-    if not secret.strip() or secret in _spellings:
-        return
-    with _lock:
-        _spellings.update(_spellings_of(secret))
-        # The mask matches itself, so that masking twice changes nothing.
-        longest_first = sorted(_spellings | {MASK}, key=len, reverse=True)
-        _pattern = re.compile("|".join(map(re.escape, longest_first)))
+    if secret.strip() and secret not in _secrets:
+        _spellings.extend(_spellings_of(secret) | _spellings_of(secret.strip()))
+        _secrets.add(secret)
 
 
 def register_credential(value: str | None) -> None:
@@ -66,20 +59,39 @@ def _spellings_of(secret: str) -> set[str]:
 
 def active() -> bool:
     """Whether there is anything to mask."""
-    return _pattern is not None
+    return bool(_spellings)
 
 
 def mask(text: str) -> str:
-    if _pattern is None:
-        return text
-    if "\x1b" in text and _pattern.search(uncoloured := without_colours(text)):
+    if "\x1b" in text and _found_in(uncoloured := without_colours(text)):
         text = uncoloured  # a highlighter may have put a colour in the middle of a secret
-    return _pattern.sub(MASK, text)
+    return _without(text, _found_in(text))
+
+
+def _found_in(text: str) -> list[str]:
+    return [spelling for spelling in _spellings if spelling in text]
+
+
+def _without(text: str, spellings: list[str]) -> str:
+    """Spellings that overlap become one mask, so that no part of either is left."""
+    if not spellings:
+        return text
+    spans = []
+    for spelling in (*spellings, MASK):  # the mask counts too, so masking twice changes nothing
+        end = 0
+        while (start := text.find(spelling, end)) >= 0:
+            spans.append((start, end := start + len(spelling)))
+    kept, covered = [], 0
+    for start, end in sorted(spans):
+        if start >= covered:
+            kept.append(text[covered:start])
+        covered = max(covered, end)
+    return MASK.join([*kept, text[covered:]])
 
 
 def mask_data(data: Any) -> Any:
     """JSON data with its values masked, and its structure as it was."""
-    if _pattern is None:
+    if not _spellings:
         return data
     if isinstance(data, str):
         return mask(data)
@@ -92,5 +104,4 @@ def mask_data(data: Any) -> Any:
 
 
 def _mask_distinctive(key: str) -> str:
-    assert _pattern
-    return _pattern.sub(lambda found: MASK if len(found[0]) >= DISTINCTIVE else found[0], key)
+    return _without(key, [found for found in _found_in(key) if len(found) >= DISTINCTIVE])

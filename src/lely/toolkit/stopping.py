@@ -30,8 +30,11 @@ class TimedOut(KeyboardInterrupt):
     """The time limit passed. It is no `Exception`, so that a retry loop cannot swallow it."""
 
 
-_owner: ContextVar[object] = ContextVar("owner", default=None)
-_programs: dict[subprocess.Popen[Any], object] = {}
+#: The time limit of the current call. It is set once it has passed.
+_limit: ContextVar[threading.Event | None] = ContextVar("limit", default=None)
+#: The main thread's limit also holds for the threads that its work starts, which have no context.
+_main_limits: list[threading.Event] = []
+_programs: dict[subprocess.Popen[Any], threading.Event | None] = {}
 _signalled: set[subprocess.Popen[Any]] = set()
 _received: list[int] = []
 
@@ -39,7 +42,7 @@ _received: list[int] = []
 @contextmanager
 def watching(program: subprocess.Popen[Any]) -> Iterator[None]:
     """Let signals and time limits reach a program that leads a process group of its own."""
-    _programs[program] = _owner.get()
+    _programs[program] = _current_limit()
     try:
         yield
     except BaseException as error:
@@ -51,9 +54,19 @@ def watching(program: subprocess.Popen[Any]) -> Iterator[None]:
 
 
 def check() -> None:
-    """Raise if a signal has come. Call it between pieces of work on other threads."""
+    """Raise after a signal or a timeout. Call it between pieces of work on other threads."""
     if _received:
         raise Interrupted(_received[0])
+    if (limit := _current_limit()) and limit.is_set() and not on_main_thread():
+        raise TimedOut
+
+
+def _current_limit() -> threading.Event | None:
+    return _limit.get() or next(reversed(_main_limits), None)
+
+
+def _under(limit: threading.Event) -> list[subprocess.Popen[Any]]:
+    return [program for program, its in list(_programs.items()) if its is limit]
 
 
 def end_programs(why: BaseException) -> None:
@@ -71,9 +84,20 @@ def _end(programs: list[subprocess.Popen[Any]], why: BaseException) -> None:
         for program in programs:
             with suppress(subprocess.TimeoutExpired):
                 program.wait(max(0.0, deadline - time.monotonic()))
+            while _left_children(program) and time.monotonic() < deadline:
+                time.sleep(0.02)
     finally:
         for program in programs:
             _send(program, signal.SIGKILL)
+
+
+def _left_children(program: subprocess.Popen[Any]) -> bool:
+    """Whether the signal killed a mere wrapper, such as `sh`, whose children still clean up.
+
+    Their output tells, since the group also counts those that have ended and were not reaped.
+    """
+    heard = any(stream and not stream.closed for stream in (program.stdout, program.stderr))
+    return heard and (program.returncode or 0) < 0 and _send(program, 0)
 
 
 def _ask_to_stop(program: subprocess.Popen[Any], number: int) -> None:
@@ -82,9 +106,13 @@ def _ask_to_stop(program: subprocess.Popen[Any], number: int) -> None:
         _send(program, number)
 
 
-def _send(program: subprocess.Popen[Any], number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
+def _send(program: subprocess.Popen[Any], number: int) -> bool:
+    """Whether anything of the program's group is left to get the signal."""
+    try:
         os.killpg(program.pid, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
 
 
 @contextmanager
@@ -120,32 +148,42 @@ def within(seconds: float | None, work: Callable[[], T]) -> T:
     """Do the work, or end the programs that it started and raise `TimedOut`."""
     if seconds is None:
         return work()
-    mine = object()
-    owned = _owner.set(mine)
+    limit = threading.Event()
+    outer = _limit.set(limit)
     try:
-        return _with_alarm(seconds, work) if on_main_thread() else _on_a_thread(seconds, work)
+        return (
+            _with_alarm(seconds, work, limit) if on_main_thread() else _on_a_thread(seconds, work)
+        )
     except TimedOut as error:
-        _end([program for program, owner in list(_programs.items()) if owner is mine], error)
+        limit.set()
+        _end(_under(limit), error)
         raise
     finally:
-        _owner.reset(owned)
+        _limit.reset(outer)
 
 
-def _with_alarm(seconds: float, work: Callable[[], T]) -> T:
-    rang: list[bool] = []
-
+def _with_alarm(seconds: float, work: Callable[[], T], limit: threading.Event) -> T:
     def ring(_number: int, _frame: object) -> None:
-        rang.append(True)
+        # The programs are ended from here, since the work may wait for threads that run them.
+        if limit.is_set():
+            for program in _under(limit):
+                _send(program, signal.SIGKILL)
+            return
+        limit.set()
+        for program in _under(limit):
+            _ask_to_stop(program, signal.SIGTERM)
         raise TimedOut
 
     before = signal.signal(signal.SIGALRM, ring)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    _main_limits.append(limit)
     try:
+        signal.setitimer(signal.ITIMER_REAL, seconds, TIMEOUT_GRACE_SECONDS)
         result = work()
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
-    if rang:  # the work caught it
+        _main_limits.remove(limit)
+    if limit.is_set():  # the work caught it
         raise TimedOut
     return result
 

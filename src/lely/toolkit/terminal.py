@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from lely.errors import LelyError
 from lely.toolkit import text
 from lely.toolkit.files import write_file
 from lely.toolkit.masking import mask
@@ -39,6 +40,7 @@ class _Stream:
             os.dup(descriptor), "w", encoding="utf-8", errors="backslashreplace"
         )
         self.is_terminal = self.file.isatty()
+        self._holds_the_document = descriptor == 1 and not self.is_terminal
 
     @cached_property
     def console(self) -> "Console":
@@ -46,9 +48,17 @@ class _Stream:
 
         return Console(file=self.file, highlight=False, soft_wrap=True)
 
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """A reader or a terminal that went away, or a full log, must not stop a run halfway."""
+        try:
+            yield
+        except OSError as error:
+            if self._holds_the_document and not isinstance(error, BrokenPipeError):
+                raise LelyError(f"cannot write to stdout: {error.strerror}", code="file") from None
+
     def write(self, content: str) -> None:
-        # A reader that went away must not stop a run halfway.
-        with suppress(BrokenPipeError):
+        with self._writing():
             self.file.write(content)
             self.file.flush()
 
@@ -61,7 +71,8 @@ class _Stream:
         from rich.text import Text
 
         styled = (Text.assemble(*((_safe(p), style) for p, style in line)) for line in lines)
-        self.console.print(Text("\n").join(styled))
+        with self._writing():
+            self.console.print(Text("\n").join(styled))
 
 
 def _safe(content: str) -> str:
@@ -125,7 +136,7 @@ class Terminal:
             return
         from rich.text import Text
 
-        with self._lock:
+        with self._lock, suppress(OSError):
             if message and self._status:
                 self._status.update(Text(_safe(message)))
             elif message:
@@ -151,7 +162,7 @@ class Terminal:
                 if marked:
                     self._caught_up.release()
                 elif unfinished:
-                    with self._lock, suppress(OSError):
+                    with self._lock:
                         self._err.show([[(text.without_colours(unfinished), "")]])
                     unfinished = ""
 
