@@ -205,3 +205,19 @@ def test_no_part_of_a_secret_is_left_beside_another(project, secrets, text, show
     one_step(project, body)
     (step,) = project.lely("plan", "-t", "dev", "-f", "json").json["steps"]
     assert step["plan"]["notes"] == [shown]
+
+
+def test_a_plan_file_applies_when_a_later_step_s_secret_is_masked_in_an_earlier_one(project):
+    body = """
+    class S(Program):
+        command = ["true"]
+        def plan(self, ctx):
+            Secret("from-the-vault")
+            return StepPlan()
+    """
+    module(project, "s.py", body)
+    configure(project, run("a", "echo", "from-the-vault"), {"name": "s", "uses": "./s.py:S"})
+    project.lely("plan", "-t", "dev", "-o", "plan.json")
+    ran = project.lely("apply", "plan.json", "--yes")
+    assert "a │ ***" in ran.err
+    assert "from-the-vault" not in ran.out + ran.err

@@ -1,6 +1,7 @@
 """A command from start to end: load the project, sign in, plan, check, run."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -31,8 +32,9 @@ from lely.engine.selection import left_out
 from lely.engine.session import Prepared, Session
 from lely.engine.source import read_source
 from lely.engine.walk import walk
-from lely.errors import Refused, UsageError
+from lely.errors import LelyError, Refused, UsageError
 from lely.project.loading import Project, ProjectStep, config_path, load_project
+from lely.toolkit.masking import MASK
 
 T = TypeVar("T")
 
@@ -106,6 +108,8 @@ class Request:
                 approved = (
                     self._without(plan, skipped) if plan else self._plan(session, kind, skipped)
                 )
+                if plan and kind == "apply":  # a destroy plans every step first anyway
+                    self._learn_secrets(session, approved)
                 Run(session, approved, journal, consent, from_file=bool(plan)).carry_out(
                     start, self.jobs
                 )
@@ -161,6 +165,13 @@ class Request:
             extensions=tuple(self.project.extensions),
             steps=planning.plan_steps(session, kind, skipped, self.jobs),
         )
+
+    def _learn_secrets(self, session: Session, plan: Plan) -> None:
+        """A later step's secret may be masked in an earlier one, which must compare the same."""
+        if any(MASK in repr((step.plan.changes, step.inputs)) for step in plan.steps):
+            skipped = {step.name: step.skipped for step in plan.steps if step.skipped}
+            with suppress(LelyError):  # it comes again at that step, in its turn
+                self._plan(session, plan.kind, skipped)
 
     def _without(self, plan: Plan, skipped: dict[str, str]) -> Plan:
         steps = tuple(
