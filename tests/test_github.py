@@ -112,3 +112,8 @@ def test_a_plan_that_holds_the_token_is_not_written(project, github):
     ran = project.lely(*PLAN, "-o", "plan.json", code=1)
     assert not project.has("plan.json")
     assert TOKEN not in ran.out + ran.err + summary(project) + str(github.comments)
+
+
+def test_a_broken_api_url_does_not_fail_the_plan(project, github):
+    assert "github: " in project.lely(*PLAN, env={"GITHUB_API_URL": "http://[::1"}).err
+    assert "first" in summary(project)

@@ -153,3 +153,21 @@ def test_credentials_go_to_one_host_only():
             with pytest.raises(http.HttpError):
                 http.Client(server.url).get(path)
         assert other.requests == []
+
+
+@pytest.mark.parametrize(
+    ("mistyped", "words"),
+    [
+        ({"DATABRICKS_HOST": "http://[::1"}, "is not a valid URL"),
+        ({"DATABRICKS_TOKEN": f"{TOKEN}…"}, "a character that HTTP cannot carry"),
+    ],
+)
+def test_a_mistyped_host_or_token_is_named(project, workspace, mistyped, words):
+    configure(project, files("a"))
+    assert words in project.lely(*PLAN, env=workspace.env | mistyped, code=1).err
+
+
+def test_an_identity_that_is_also_a_secret_is_masked(project, workspace):
+    configure(project, run("a", "true", env={"CLIENT": "${env.CLIENT}"}))
+    plan = project.lely(*PLAN, env=workspace.env | {"CLIENT": "dev@example.com"}).json
+    assert plan["workspace"]["identity"] == "***"

@@ -7,7 +7,6 @@ from urllib.parse import quote
 
 from lely.api import Plan
 from lely.engine.records import now
-from lely.errors import LelyError
 from lely.render.markdown import markdown, notice
 from lely.render.report import Document, report_of
 from lely.toolkit import github
@@ -68,5 +67,5 @@ class GitHubReport:
     def _leniently(self) -> Iterator[None]:
         try:
             yield
-        except LelyError as error:
+        except Exception as error:
             self.terminal.say(f"github: {error}", "yellow")

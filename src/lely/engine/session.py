@@ -77,7 +77,10 @@ class Session:
         ):
             masking.register_credential(self.env.get(variable))
         self.connection = connection = _connect(self.rules, self.env, profile)
-        self.workspace = Workspace(connection.host, connection.identity) if connection else None
+        # A service principal's name is its client id, which a config may hand on as a secret.
+        self.workspace = (
+            Workspace(connection.host, masking.mask(connection.identity)) if connection else None
+        )
         self._offline = _Offline(target, self.rules)
         self._cli: Cli = DatabricksCli(profile=profile, env=self.env)
 

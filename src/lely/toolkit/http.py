@@ -58,14 +58,14 @@ class Client:
     ) -> None:
         import requests
 
-        self.base_url = base_url.rstrip("/")
+        self.base_url, origin = base_url.rstrip("/"), _origin(base_url)
         self._headers, self._timeout, self._patience = headers, timeout, patience
         self._session = requests.Session()
         # Read proxies and certificates once, and never let ~/.netrc replace our credentials.
         self._settings = self._session.merge_environment_settings(base_url, {}, None, None, None)
         self._session.trust_env = False
         self._session.headers["User-Agent"] = f"lely/{__version__}"
-        self._session.mount(_origin(base_url), requests.adapters.HTTPAdapter(1, _POOL_SIZE))
+        self._session.mount(origin, requests.adapters.HTTPAdapter(1, _POOL_SIZE))
         self._lock = threading.Lock()
         self._quiet_until = 0.0
 
@@ -126,6 +126,9 @@ class Client:
                 allow_redirects=False,
                 **self._settings,
             )
+        except UnicodeEncodeError:
+            why = "a header, such as the token, holds a character that HTTP cannot carry"
+            raise HttpError(f"{what}: {why}") from None
         except requests.RequestException as error:
             reason = getattr(error.args[0], "reason", None) if error.args else None
             if isinstance(reason, urllib3.exceptions.ConnectTimeoutError):  # also a closed port
@@ -146,7 +149,10 @@ class Client:
 
 
 def _origin(url: str) -> str:
-    parts = urlsplit(url)
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise HttpError(f"'{url.partition('?')[0]}' is not a valid URL") from None
     return f"{parts.scheme}://{parts.netloc}".lower()
 
 
