@@ -142,3 +142,25 @@ def test_no_config_and_a_misnamed_one(project):
     assert "lely init" in project.lely("plan", "-t", "dev", code=1).err
     project.write("lely.yaml", STEP)
     assert "must be called lely.yml" in project.lely("plan", "-t", "dev", code=1).err
+
+
+def test_targets_may_be_a_list_of_names(project):
+    project.write("lely.yml", "targets: [dev, prod]\nsteps: [{uses: env, targets: prod}]")
+    assert project.lely("plan", "-t", "prod", "-f", "json").json["steps"][0]["state"] == "ready"
+    assert "Did you mean 'prod'?" in project.lely("plan", "-t", "prdo", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ('uses="env"\ntimeout=1' + "0" * 400, "expected number"),
+        ('uses="./a\\u0000/b.py:A"', "there is no ./a"),
+        (f'uses="./{"x" * 300}.py:A"', "there is no ./xxx"),
+        ('uses="env"\nwith={names=[""]}', "must be text that is not empty"),
+    ],
+)
+def test_an_extreme_value_is_an_error_in_the_config(project, keys, words):
+    project.write("pyproject.toml", f'[[tool.lely.steps]]\nname="s"\n{keys}\n')
+    (error,) = project.lely("validate", "-f", "json", code=1).json["errors"]
+    assert error["place"]["file"] == "pyproject.toml"
+    assert words in error["message"]

@@ -66,13 +66,17 @@ class ConfigFile:
     #: The steps, in the order that they run.
     steps: tuple[StepEntry, ...]
     #: The valid targets. Without this key, any name is one.
-    targets: Mapping[str, Target | None] | None = None
+    targets: Mapping[str, Target | None] | tuple[str, ...] | None = None
     #: Wrappers and policies: installed names, or classes. The first is the outermost.
     extensions: tuple[Located[str], ...] = ()
 
     def __post_init__(self) -> None:
         if not self.steps:
             raise ValueError("'steps' is empty")
+
+    @property
+    def target_rules(self) -> Mapping[str, Target | None] | None:
+        return dict.fromkeys(self.targets) if isinstance(self.targets, tuple) else self.targets
 
 
 class NoConfig(ConfigError):

@@ -9,6 +9,7 @@ from lely.errors import ContractError, LelyError, Place
 from lely.project.config import shown
 
 SERIAL_HINT = "Steps are planned on threads. Give this class `serial = True`."
+_OURS = f"{Path(__file__).parent.parent}{os.sep}"
 
 
 def as_error(error: BaseException, files: Iterable[Path]) -> LelyError:
@@ -33,6 +34,7 @@ def _last_place(error: BaseException, folders: list[str]) -> Place | None:
         for frame, line in traceback.walk_tb(error.__traceback__)
         for folder in folders
         if (file := frame.f_code.co_filename).startswith(folder)
+        and not file.startswith(_OURS)
         and "site-packages" not in file.removeprefix(folder)
     ]
     return places[-1] if places else None

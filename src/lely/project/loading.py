@@ -1,6 +1,6 @@
 """A config with its plugins loaded, and every option and reference checked. Needs no workspace."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,8 @@ from lely.project.references import Declarations, Reference, fill, pending
 from lely.toolkit.documents import Located, Node
 
 T = TypeVar("T")
+
+_MOST_SUGGESTIONS = 100
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,7 @@ def build_project(config: ConfigFile, root: Path, classes: Mapping[str, type] = 
 class _Builder:
     def __init__(self, config: ConfigFile, root: Path, classes: Mapping[str, type]) -> None:
         self.config, self.root, self.classes = config, root, classes
+        self.names = {entry.step_name for entry in config.steps}
         self.problems: list[LelyError] = []
         self.extensions: dict[str, object] = {}
         self.providers: dict[str, Provider | None] = {}
@@ -124,7 +127,7 @@ class _Builder:
             self.above[name] = self.step(entry)
         raise_all(self.problems)
         steps = tuple(step for step in self.above.values() if step)
-        return Project(self.root, steps, self.config.targets, self.extensions)
+        return Project(self.root, steps, self.config.target_rules, self.extensions)
 
     def attempt(self, node: Node, work: Callable[[], T]) -> T | None:
         """Note an error, at `node` unless it has a place of its own."""
@@ -134,6 +137,10 @@ class _Builder:
             error.place = error.place or node.place
             self.problems.append(error)
             return None
+
+    def suggest(self, name: str, known: Iterable[str]) -> str | None:
+        """Each one searches all names, so a config full of mistakes gets only the first ones."""
+        return did_you_mean(name, known) if len(self.problems) < _MOST_SUGGESTIONS else None
 
     def add_extension(self, spec: Located[str]) -> None:
         def load() -> object:
@@ -213,12 +220,12 @@ class _Builder:
         self, name: str, taker: StepEntry, targets: tuple[str, ...] | None, node: Node
     ) -> ProjectStep | None:
         if name not in self.above:
-            if any(entry.step_name == name for entry in self.config.steps):
+            if name in self.names:
                 raise node.error(
                     f"step '{name}' is not above '{taker.step_name}'",
                     "A step takes only from the steps above it.",
                 )
-            raise node.error(f"there is no step '{name}'", did_you_mean(name, self.above))
+            raise node.error(f"there is no step '{name}'", self.suggest(name, self.above))
         source = self.above[name]
         needed = targets if targets is not None else self.config.targets
         if (
@@ -235,5 +242,5 @@ class _Builder:
         if output := source.declarations.of_path(reference.path):
             return output
         name = ".".join(reference.path)
-        suggestion = did_you_mean(name, source.declarations.names)
+        suggestion = self.suggest(name, source.declarations.names)
         raise node.error(f"step '{source.name}' gives no '{name}'", suggestion)

@@ -1,6 +1,7 @@
 """What `uses:` and `extensions:` name. Nothing is imported until a config asks for it."""
 
 import importlib
+import os
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -95,11 +96,12 @@ def _advice(name: str, group: str) -> str | None:
 def _load_file(where: str, root: Path) -> Any:
     if not where.startswith(("./", "../")):
         raise ConfigError(f"a file's path starts with ./ or ../, and '{where}' does not")
-    path = (root / where).resolve()
-    if not path.is_file():
-        neighbours = [file.name for file in path.parent.glob("*.py")]
+    path = root / where
+    if not os.path.isfile(path):  # noqa: PTH113  (it takes any text)
+        folder = path.parent
+        neighbours = [file.name for file in folder.glob("*.py")] if os.path.isdir(folder) else []  # noqa: PTH112
         raise ConfigError(f"there is no {where}", suggestion=did_you_mean(path.name, neighbours))
-    return _imported(lambda: import_file(path), where, path)
+    return _imported(lambda: import_file(path.resolve()), where, path.resolve())
 
 
 def _imported(import_it: Callable[[], Any], what: str, *files: Path) -> Any:

@@ -1,6 +1,6 @@
 """A shape describes a type once: how to read it, what to call it, and its JSON Schema."""
 
-import math
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -164,7 +164,7 @@ class Number(_Exact):
     leniency = 1
 
     def read(self, node: Node, reader: Reader) -> float:
-        if not math.isfinite(super().read(node, reader)):
+        if not abs(super().read(node, reader)) <= sys.float_info.max:  # also NaN
             raise self.mismatch(node)
         return float(node.value)
 
