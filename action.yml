@@ -57,10 +57,13 @@ runs:
         GITHUB_TOKEN: ${{ inputs.github-token }}
       run: |
         args=("--target=$TARGET" --github ${CONFIG:+"--config=$CONFIG"})
-        while read -r line; do args+=(${line:+"--allow=$line"}); done <<< "$ALLOW"
+        if [[ $COMMAND == apply || $COMMAND == restore ]]; then
+          while read -r line; do args+=(${line:+"--allow=$line"}); done <<< "$ALLOW"
+        fi
         case "$COMMAND" in
           plan) args+=(--detailed-exitcode ${PLAN_FILE:+"--output=$PLAN_FILE"}) ;;
-          apply | destroy | restore) args+=(--yes ${PLAN_FILE:+-- "$PLAN_FILE"}) ;;
+          apply | destroy) args+=(--yes ${PLAN_FILE:+-- "$PLAN_FILE"}) ;;
+          restore) args+=(--yes) ;;
           drift) ;;
           *) echo "command must be plan, apply, drift, restore or destroy" >&2; exit 2 ;;
         esac

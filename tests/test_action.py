@@ -30,7 +30,7 @@ def test_plan_on_a_pull_request_apply_on_merge_and_drift(project, tmp_path):
     inputs = {"target": "$(touch pwned)", "plan-file": "the plan.json"}
     with GitHub() as github:
         project.env = github.env(tmp_path)
-        assert run_step(project, RUN, command="plan", **inputs) == "has-changes=true\n"
+        assert run_step(project, RUN, command="plan", allow="a", **inputs) == "has-changes=true\n"
         assert "write f" in github.comments[0]["body"]
         assert run_step(project, RUN, 3, command="drift", **inputs) == "has-changes=true\n"
         run_step(project, RUN, 2, command="apply", **inputs)

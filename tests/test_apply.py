@@ -165,6 +165,7 @@ def test_selection_respects_what_steps_take(project, flags, made, chosen_at):
         ["apply", "--yes"],
         ["plan", "-t", " "],
         ["plan"],
+        ["plan", "-t", "dev", "-o", "lely.yml"],
         ["plan", "-t", "dev", "--only", "nobody"],
         ["plan", "-t", "dev", "--only", "b", "--skip", "a"],
         ["plan", "-t", "dev", "--only", "b", "--destroy"],
@@ -175,6 +176,7 @@ def test_selection_respects_what_steps_take(project, flags, made, chosen_at):
 def test_usage_errors_exit_with_2(project, args):
     waiting_project(project)
     project.lely(*args, code=2)
+    assert project.lely(*args, "-f", "json", code=2).json["errors"][0]["code"] == "usage"
     assert live(project) == {}
 
 

@@ -7,9 +7,9 @@ def main() -> None:
     if sys.argv[1:] == ["--version"]:  # answered before anything is imported
         print(f"lely {__version__}")
         return
-    from lely.cli.app import app
+    from lely.cli.app import run
 
-    app(prog_name="lely")
+    run(sys.argv[1:])
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The `lely` command."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ import typer
 
 from lely import __version__
 from lely.cli import changing, looking, project
-from lely.errors import LelyError
+from lely.errors import LelyError, UsageError
 from lely.project import registry
 from lely.toolkit.commands import command
 
@@ -78,3 +79,14 @@ for _function in _COMMANDS:
 for _name in registry.installed(registry.COMMANDS):
     if _name not in {function.__name__ for function in _COMMANDS}:
         _add_plugin_command(_name)
+
+
+def run(args: list[str]) -> None:
+    if not re.search(r"(^| )(-f ?|--format[ =])json( |$)", " ".join(args)):
+        app(args, prog_name="lely")
+        return
+    try:
+        raise SystemExit(app(args, prog_name="lely", standalone_mode=False))
+    except typer.TyperException as error:  # a mistake in the flags is JSON too
+        with command(json_errors=True):
+            raise UsageError(getattr(error, "format_message", error.__str__)()) from None

@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from lely.errors import LelyError
 from lely.project.config import read_config
@@ -38,6 +38,17 @@ def _step(flag: str, help: str, metavar: str = "STEP") -> object:
     return Option(flag, help=help, metavar=metavar, autocompletion=lambda: _names(True))
 
 
+def _not_a_source(path: Path | None) -> Path | None:
+    """`-o` is one key from `-c`."""
+    if path and path.suffix in (".yml", ".yaml", ".toml", ".py", ".sql") and path.exists():
+        raise BadParameter(f"{path} looks like a source file, so it is not overwritten")
+    return path
+
+
+def _output(help: str) -> object:
+    return Option("--output", "-o", help=help, callback=_not_a_source)
+
+
 Target = Annotated[str, _TARGET]
 MaybeTarget = Annotated[str | None, _TARGET]
 Config = Annotated[
@@ -46,11 +57,9 @@ Config = Annotated[
 Profile = Annotated[str | None, Option("--profile", "-p", help="The Databricks profile.")]
 Format = Annotated[Look, Option("--format", "-f", help="What to print on stdout.")]
 ListFormat = Annotated[ListLook, Option("--format", "-f", help="What to print on stdout.")]
-Output = Annotated[Path | None, Option("--output", "-o", help="Write to this file.")]
-PlanOutput = Annotated[Path | None, Option("--output", "-o", help="Save the plan in this file.")]
-ResultOutput = Annotated[
-    Path | None, Option("--output", "-o", help="Save the result in this file.")
-]
+Output = Annotated[Path | None, _output("Write to this file.")]
+PlanOutput = Annotated[Path | None, _output("Save the plan in this file.")]
+ResultOutput = Annotated[Path | None, _output("Save the result in this file.")]
 Destroy = Annotated[bool, Option("--destroy", help="Plan a destroy.")]
 Yes = Annotated[bool, Option("--yes", help="Ask nothing.")]
 AllowDestructive = Annotated[
