@@ -1,0 +1,27 @@
+import sys
+
+from stevin import __version__
+
+
+def main(name: str = "stevin") -> None:
+    if sys.argv[1:] in (["--version"], ["version"]):  # answered before anything is imported
+        print(f"{name} {__version__}")
+        return
+    from stevin.cli.app import app
+
+    try:
+        app(prog_name=name)
+    except SystemExit as end:
+        # To a script, 2 from `drift` means drift. So there a mistyped flag is a plain failure.
+        if end.code == 2 and sys.argv[1:2] == ["drift"] and end.__context__:
+            raise SystemExit(1) from None
+        raise
+
+
+def deltaplan() -> None:
+    print("deltaplan is now called stevin.", file=sys.stderr)
+    main("deltaplan")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,228 @@
+"""Every command as a function.
+
+project = Project.find()
+target = project.target("local")
+backend = connect(project, target)
+apply(plan(project, target, backend), backend)
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from lely.errors import LelyError
+from lely.toolkit.documents import SchemaWriter, shape_of
+from stevin.backends.protocol import Backend, RunRecord, StepRecord
+from stevin.errors import StalePlan
+from stevin.model.plans import Plan, Settings
+from stevin.model.relations import Ref
+from stevin.planning.planner import absent
+from stevin.render.formats import plan_from_json, plan_to_json
+from stevin.running.executor import Applied, apply, what_is_left
+from stevin.running.looking import plan_objects
+from stevin.running.rollback import RestorePoint, history_of, restore_points, rollback, steps_of
+from stevin.specs.loading import Specs, load_specs, selected
+from stevin.specs.project import Project, ProjectFile, Target
+from stevin.specs.yaml_specs import spec_schema
+
+if TYPE_CHECKING:
+    from lely.databricks import Connection
+
+__all__ = [
+    "Applied",
+    "Backend",
+    "Plan",
+    "Project",
+    "RestorePoint",
+    "RunRecord",
+    "Settings",
+    "Specs",
+    "StepRecord",
+    "Target",
+    "apply",
+    "connect",
+    "drift",
+    "force_unlock",
+    "history",
+    "is_stale",
+    "lakehouse",
+    "list_objects",
+    "load_specs",
+    "plan",
+    "plan_destroy",
+    "plan_from_json",
+    "plan_objects",
+    "plan_to_json",
+    "project_schema",
+    "restore_points",
+    "rollback",
+    "run_steps",
+    "spec_schema",
+    "validate",
+    "warehouse",
+]
+
+
+def lakehouse(folder: Path, *, parallel: int = 8, root: Path | None = None) -> Backend:
+    """The local back end. Plans name the folder from `root`, so that they fit any checkout."""
+    from stevin.backends.local.backend import LocalBackend
+
+    return LocalBackend(folder, parallel, shown=os.path.relpath(folder, root) if root else None)
+
+
+def warehouse(
+    connection: "Connection",
+    warehouse_id: str,
+    *,
+    history_schema: str | None = None,
+    parallel: int = 8,
+) -> Backend:
+    """The Databricks back end."""
+    from stevin.backends.databricks.backend import DatabricksBackend
+
+    return DatabricksBackend(connection, warehouse_id, history_schema, parallel)
+
+
+def connect(
+    project: Project,
+    target: Target,
+    *,
+    connection: "Connection | None" = None,
+    profile: str | None = None,
+    warehouse_id: str | None = None,
+    env: Mapping[str, str] = os.environ,
+    parallel: int = 8,
+) -> Backend:
+    """The target's back end. Without a `connection`, it signs in as the Databricks SDK would."""
+    if target.lakehouse:
+        if warehouse_id or profile:
+            raise LelyError(
+                f"target '{target.name}' is a lakehouse, and takes no warehouse or profile"
+            )
+        return lakehouse(target.lakehouse, parallel=parallel, root=project.root)
+    warehouse_id = warehouse_id or target.warehouse_id or env.get("DATABRICKS_WAREHOUSE_ID")
+    if not warehouse_id:
+        raise LelyError(
+            f"target '{target.name}' has neither a warehouse nor a lakehouse",
+            suggestion="Give it `warehouse_id` or `lakehouse`, or set DATABRICKS_WAREHOUSE_ID.",
+        )
+    from lely.databricks import sign_in
+
+    connection = connection or sign_in(env, profile or target.profile)
+    if connection is None:
+        hint = "Name a profile, or set DATABRICKS_HOST and its credentials."
+        raise LelyError("there are no Databricks credentials", suggestion=hint, code="sign-in")
+    return warehouse(
+        connection, warehouse_id, history_schema=target.history_schema, parallel=parallel
+    )
+
+
+def validate(project: Project, target: Target, paths: Sequence[Path] = ()) -> Specs:
+    """Read and check the specs, offline. Raises every error together."""
+    specs = load_specs(project, target, paths)
+    if not specs.loaded:
+        raise LelyError(
+            "there are no specs", suggestion=f"Put some in {', '.join(project.file.specs)}."
+        )
+    return specs
+
+
+def plan(
+    project: Project,
+    target: Target,
+    backend: Backend,
+    *,
+    select: Sequence[str] = (),
+    check_order: bool = False,
+    clone: bool = False,
+    deep: bool = False,
+    specs: Specs | None = None,
+) -> Plan:
+    """What `apply` would do. It changes nothing. A plan with `select` drops no table."""
+    everything = (specs or load_specs(project, target)).relations
+    chosen = selected(everything, select)
+    schemas = {
+        it.name if it.kind == "schema" else it.ref.parent
+        for it in everything
+        if it.kind != "catalog"
+    }
+    strict = [
+        s
+        for s in sorted({*schemas, *target.schemas})
+        if target.schemas.get(s, target.mode) == "strict"
+    ]
+    settings = Settings(
+        project.file.name, () if select else tuple(strict), project.not_managed, check_order, clone
+    )
+    made = plan_objects(chosen, backend, settings, deep=deep)
+    named = {it.name for it in everything}
+    return replace(
+        made,
+        target=target.name,
+        orphaned_tables=tuple(name for name in made.orphaned_tables if name not in named),
+        unmanaged_tables=tuple(name for name in made.unmanaged_tables if name not in named),
+    )
+
+
+def drift(
+    project: Project,
+    target: Target,
+    backend: Backend,
+    *,
+    select: Sequence[str] = (),
+    deep: bool = False,
+) -> Plan:
+    """Drift is any step that `apply` would take, so this is a plan."""
+    return plan(project, target, backend, select=select, deep=deep)
+
+
+def plan_destroy(
+    project: Project, target: Target, backend: Backend, *, select: Sequence[str] = ()
+) -> Plan:
+    """Drops the tables and views that have a spec, and that this project made or claimed."""
+    specs = [
+        it
+        for it in selected(load_specs(project, target).relations, select)
+        if it.kind in ("table", "view")
+    ]
+    made = plan_objects([absent(it) for it in specs], backend, Settings(project.file.name))
+    return replace(made, target=target.name)
+
+
+def is_stale(plan: Plan, backend: Backend) -> bool:
+    try:
+        what_is_left(plan, backend)
+    except StalePlan:
+        return True
+    return plan.workspace != backend.workspace
+
+
+def list_objects(
+    project: Project, target: Target, backend: Backend, *, select: Sequence[str] = ()
+) -> dict[Ref, bool]:
+    """Each object with a spec, and whether it exists."""
+    specs = selected(load_specs(project, target).relations, select)
+    snapshot = backend.survey(specs)
+    return {spec.ref: spec.key in snapshot for spec in specs}
+
+
+def history(target: Target, backend: Backend, limit: int = 20) -> list[RunRecord]:
+    """The latest runs, the newest first."""
+    return history_of(backend).runs(target.name, limit)
+
+
+def run_steps(target: Target, backend: Backend, run_id: str) -> list[StepRecord]:
+    return [step for step in steps_of(backend, target.name, run_id) if step.step_id]
+
+
+def force_unlock(target: Target, backend: Backend) -> str | None:
+    """Free the target's lock, and say which run had it."""
+    return history_of(backend).force_unlock(target.name)
+
+
+def project_schema() -> dict[str, Any]:
+    writer = SchemaWriter()
+    return writer.document(writer.of(shape_of(ProjectFile)))

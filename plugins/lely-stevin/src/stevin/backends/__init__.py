@@ -1,0 +1,1 @@
+"""Where plans are carried out. `protocol` is all that the rest knows of them."""

@@ -1,0 +1,1 @@
+"""Unity Catalog, through a SQL warehouse and the REST API."""

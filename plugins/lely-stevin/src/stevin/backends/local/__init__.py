@@ -1,0 +1,1 @@
+"""Real Delta tables in a folder, with no account, JVM or server."""

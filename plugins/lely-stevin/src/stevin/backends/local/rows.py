@@ -1,0 +1,184 @@
+"""Reading and writing a Delta table's rows, a batch at a time."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa  # type: ignore[import-untyped]
+from deltalake import CommitProperties, DeltaTable, write_deltalake
+
+from lely.toolkit import stopping
+from stevin.backends.local import delta
+from stevin.backends.local.sql.casts import cast
+from stevin.backends.local.sql.compiler import Compiler
+from stevin.backends.local.sql.dml import Writing
+from stevin.backends.local.sql.operators import truth
+from stevin.backends.local.sql.values import BadValue, Row, Typed, constant
+from stevin.model.relations import Table
+from stevin.model.types import STRING, Column, Scalar, by_name
+
+
+def _batches(handle: DeltaTable, columns: list[str] | None = None) -> Iterator[Any]:
+    """The scan is opened at once: `deltalake` cannot open one from inside a write."""
+
+    def checked(batch: Any) -> Any:
+        stopping.check()
+        return batch
+
+    return map(checked, pa.RecordBatchReader.from_stream(handle.scan(columns)))
+
+
+def _naive(kind: Any) -> Any:
+    """Expressions see every time as UTC, without a zone."""
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _naive(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_naive(kind.key_type), _naive(kind.item_type))
+    if pa.types.is_list(kind):
+        return pa.list_(_naive(kind.value_type))
+    return pa.timestamp("us") if pa.types.is_timestamp(kind) else kind
+
+
+def _rows(batch: Any, names: Collection[str]) -> list[Row]:
+    arrays = {
+        n.lower(): a
+        for n, a in zip(batch.schema.names, batch.columns, strict=True)
+        if n.lower() in names
+    }
+    if not arrays:
+        return [{}] * int(batch.num_rows)
+    values = [array.cast(_naive(array.type)).to_pylist() for array in arrays.values()]
+    return [dict(zip(arrays, row, strict=True)) for row in zip(*values, strict=True)]
+
+
+def count(handle: DeltaTable, table: Table, conditions: Sequence[str]) -> list[int]:
+    compiler = Compiler(table.columns)
+    tests = [truth(compiler.text(condition)).of for condition in conditions]
+    needed = [c.name for c in table.columns if c.name.lower() in compiler.read] or [
+        table.columns[0].name
+    ]
+    counts = [0] * len(tests)
+    for batch in _batches(handle, needed):
+        rows = _rows(batch, compiler.read)
+        counts = [
+            n + sum(1 for row in rows if test(row)) for n, test in zip(counts, tests, strict=True)
+        ]
+    return counts
+
+
+def first(handle: DeltaTable, table: Table, limit: int) -> list[list[Any]]:
+    found: list[Row] = []
+    for batch in _batches(handle):
+        found += _rows(batch.slice(0, limit - len(found)), by_name(table.columns))
+        if len(found) >= limit:
+            break
+    return [list(row.values()) for row in found]
+
+
+class Writer:
+    """Turns the rows of `old` into rows of `new`. Making one checks that it can be done."""
+
+    def __init__(self, old: Table, new: Table, writing: Writing) -> None:
+        self.new, self.compiler, columns = new, Compiler(old.columns), by_name(new.columns)
+        self.values = {
+            name: cast(self.compiler.text(text), columns[name].type)
+            for name, text in writing.values.items()
+        }
+        self.keep = None if writing.keep == "TRUE" else truth(self.compiler.text(writing.keep))
+        self.empties = writing.keep == "FALSE"
+        self.inserts = [
+            {name: Compiler(()).text(text) for name, text in row.items()} for row in writing.inserts
+        ]
+
+    def seed(self, columns: Sequence[Column], rows: Iterable[Sequence[str | None]]) -> "Writer":
+        names = [column.name.lower() for column in columns]
+        self.inserts = [
+            {n: constant(STRING, cell) for n, cell in zip(names, row, strict=True)} for row in rows
+        ]
+        self.fillers()
+        return self
+
+    def fillers(self) -> dict[str, Callable[[Row, int], Any]]:
+        """For each column that the new rows leave out: its value, from the row and its number."""
+
+        def filler(column: Column) -> Callable[[Row, int], Any]:
+            if identity := column.identity:
+                return lambda row, number: identity.start + number * identity.increment
+            value = cast(
+                Compiler(self.new.columns).text(column.generated or column.default or "NULL"),
+                column.type,
+            )
+            return lambda row, number: value.of(row)
+
+        left = [
+            c for c in self.new.columns if self.inserts and c.name.lower() not in self.inserts[0]
+        ]
+        return {c.name.lower(): filler(c) for c in sorted(left, key=lambda c: bool(c.generated))}
+
+    def write(self, handle: DeltaTable, operation: str) -> None:
+        """One commit, which fails if any other came after the handle's version."""
+        schema = pa.schema(delta.schema_for(self.new, handle).to_arrow())
+        source = () if self.empties else _batches(handle)
+        failures: list[BaseException] = []
+
+        def batches() -> Iterator[Any]:
+            try:
+                for batch in source:
+                    yield self._converted(batch, schema)
+                yield self._inserted(schema)
+            except BaseException as error:  # it would come back from Rust as mere text
+                failures.append(error)
+                raise
+
+        try:
+            write_deltalake(
+                handle,
+                pa.RecordBatchReader.from_batches(schema, batches()),
+                mode="overwrite",
+                schema_mode="overwrite",
+                partition_by=list(self.new.partitioned_by or ()),
+                commit_properties=CommitProperties(
+                    {delta.OUR_OPERATION: operation}, max_commit_retries=0
+                ),
+            )
+        except Exception:
+            if failures:
+                raise failures[0] from None
+            raise
+
+    def _converted(self, batch: Any, schema: Any) -> Any:
+        if self.keep:
+            batch = batch.filter(
+                pa.array([self.keep.of(r) for r in _rows(batch, self.compiler.read)], pa.bool_())
+            )
+        rows = _rows(batch, self.compiler.read) if self.values else []
+        arrays = [
+            _array(field, list(map(value.of, rows)))
+            if (value := self.values.get(field.name.lower()))
+            else batch.column(field.name).cast(field.type)
+            for field in schema
+        ]
+        return pa.record_batch(arrays, schema=schema)
+
+    def _inserted(self, schema: Any) -> Any:
+        columns, fillers, rows = by_name(self.new.columns), self.fillers(), []
+        for number, given in enumerate(self.inserts):
+            row = {name: _value(value, columns[name]) for name, value in given.items()}
+            for name, filler in fillers.items():
+                row[name] = filler(row, number)
+            rows.append(row)
+        return pa.record_batch(
+            [_array(f, [row[f.name.lower()] for row in rows]) for f in schema], schema=schema
+        )
+
+
+def _value(value: Typed, column: Column) -> Any:
+    found, kind = cast(value, column.type).of({}), column.type
+    if found is not None and isinstance(kind, Scalar) and kind.name == "char":
+        return found.ljust(kind.size[0])
+    return found
+
+
+def _array(field: Any, values: list[Any]) -> Any:
+    if not field.nullable and None in values:
+        raise BadValue(f"{field.name} would be NULL, and is NOT NULL")
+    return pa.array(values, field.type)

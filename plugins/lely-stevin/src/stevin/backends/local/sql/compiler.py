@@ -1,0 +1,306 @@
+"""sqlglot's tree to a typed function of the row."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from sqlglot import exp
+
+from stevin.backends.local.sql import functions, operators
+from stevin.backends.local.sql.casts import cast
+from stevin.backends.local.sql.functions import FUNCTIONS
+from stevin.backends.local.sql.values import (
+    BIGINT,
+    DOUBLE,
+    INT,
+    BadValue,
+    Row,
+    Typed,
+    Unsupported,
+    common_type,
+    constant,
+    strict,
+)
+from stevin.model.expressions import parse
+from stevin.model.parsing import parse_type
+from stevin.model.types import (
+    BOOLEAN,
+    INTEGERS,
+    STRING,
+    VOID,
+    Array,
+    Column,
+    DataType,
+    Map,
+    Scalar,
+    Struct,
+    find,
+    stored,
+    walk,
+)
+
+_SIGNS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.IntDiv: "div"}
+_TESTS = {
+    exp.EQ: operator.eq,
+    exp.NEQ: operator.ne,
+    exp.LT: operator.lt,
+    exp.LTE: operator.le,
+    exp.GT: operator.gt,
+    exp.GTE: operator.ge,
+}
+_PARTS = {name: name for name in ("year", "quarter", "month", "day", "hour", "minute", "dayofweek")}
+_PARTS |= {"week": "weekofyear", "dow": "dayofweek", "doy": "dayofyear"}
+
+
+class Compiler:
+    """Compiles expressions over one table's columns, and notes in `read` those it needs."""
+
+    def __init__(self, columns: Iterable[Column]) -> None:
+        self.scope: Mapping[str, DataType] = {
+            column.name.lower(): column.type for column in columns
+        }
+        self.read: set[str] = set()
+
+    def text(self, expression: str) -> Typed:
+        try:
+            return self.node(parse(expression))
+        except (ValueError, RecursionError) as error:
+            raise Unsupported(f"{expression[:80]}: {error}") from None
+
+    def node(self, node: Any) -> Typed:
+        kind, of = type(node), self.node
+        if kind in _SIGNS:
+            return operators.arithmetic(_SIGNS[kind], of(node.left), of(node.right))
+        if kind in _TESTS:
+            return operators.compared(_TESTS[kind], *self.collated(node.left, node.right))
+        match node:
+            case exp.Paren():
+                return of(node.this)
+            case exp.Null():
+                return constant(VOID, None)
+            case exp.Boolean():
+                return constant(BOOLEAN, node.this)
+            case exp.RawString() | exp.Literal(is_string=True):
+                return constant(STRING, node.this)
+            case exp.Literal():
+                return _number(str(node.this))
+            case exp.Identifier():
+                return self.column([node.name])
+            case exp.Column():
+                return self.column([part.name for part in node.parts])
+            case exp.Dot(expression=exp.Identifier()):
+                return _field(of(node.this), node.name)
+            case exp.Bracket(expressions=[index]):
+                return _item(of(node.this), of(index))
+            case exp.Cast():
+                to = parse_type(node.to.sql("databricks"))
+                return cast(of(node.this), to, lenient=isinstance(node, exp.TryCast))
+            case exp.Neg():
+                return FUNCTIONS["negative"](of(node.this))
+            case exp.DPipe():
+                return functions.concat(of(node.left), of(node.right))
+            case exp.Case():
+                return self.case(node)
+        return self.condition(node) or self.call(node)
+
+    def collated(self, *nodes: Any) -> list[Typed]:
+        for name in (
+            column.parts[0].name for node in nodes for column in node.find_all(exp.Column)
+        ):
+            kinds = walk([Column(name, self.scope.get(name.lower(), VOID))])
+            if any(getattr(column.type, "collation", None) for _, column in kinds):
+                raise Unsupported(f"a comparison of {name}, which has a collation")
+        return [self.node(node) for node in nodes]
+
+    def condition(self, node: Any) -> Typed | None:
+        of, found = self.node, None
+        match node:
+            case exp.And() | exp.Or():
+                found = operators.logical(isinstance(node, exp.Or), *map(of, node.flatten()))
+            case exp.Not():
+                found = _not(of(node.this))
+            case exp.Is(expression=exp.Null()):
+                found = FUNCTIONS["isnull"](of(node.this))
+            case exp.Is() | exp.NullSafeEQ():
+                found = operators.null_safe_equal(*self.collated(node.left, node.right))
+            case exp.NullSafeNEQ():
+                found = _not(operators.null_safe_equal(*self.collated(node.left, node.right)))
+            case exp.Between():
+                value, low, high = self.collated(node.this, node.args["low"], node.args["high"])
+                above, below = (
+                    operators.compared(operator.ge, value, low),
+                    operators.compared(operator.le, value, high),
+                )
+                found = operators.logical(False, above, below)
+            case exp.In() if node.expressions:
+                value, *options = self.collated(node.this, *node.expressions)
+                kind = common_type(one.type for one in (value, *options))
+                found = operators.logical(
+                    True,
+                    *(
+                        operators.compared(operator.eq, cast(value, kind), cast(o, kind))
+                        for o in options
+                    ),
+                )
+            case exp.Like():
+                found = functions.like(*self.collated(node.left, node.right))
+            case exp.RegexpLike():
+                found = functions.rlike(*self.collated(node.left, node.right))
+        return _not(found) if found and node.args.get("negate") else found
+
+    def case(self, node: Any) -> Typed:
+        def test(branch: Any) -> Typed:
+            if node.this is None:
+                return self.node(branch.this)
+            return operators.compared(operator.eq, *self.collated(node.this, branch.this))
+
+        branches = [(test(branch), self.node(branch.args["true"])) for branch in node.args["ifs"]]
+        return functions.case(branches, self.node(node.args.get("default") or exp.Null()))
+
+    def call(self, node: Any) -> Typed:
+        name, arguments = _as_call(node)
+        if len(arguments) == 2 and isinstance(arguments[1], exp.Lambda):
+            return self.over_items(name, self.node(arguments[0]), arguments[1])
+        if name not in FUNCTIONS:
+            raise Unsupported(f"the function {name}")
+        compares = name in (
+            "nullif",
+            "greatest",
+            "least",
+            "contains",
+            "startswith",
+            "endswith",
+            "instr",
+            "replace",
+        )
+        values = (
+            self.collated(*arguments)
+            if compares
+            else [self.node(argument) for argument in arguments]
+        )
+        try:
+            return FUNCTIONS[name](*values)
+        except TypeError:
+            raise Unsupported(
+                f"{name}({', '.join(repr(value.type) for value in values)})"
+            ) from None
+
+    def column(self, path: list[str]) -> Typed:
+        name = path[0].lower()
+        if name not in self.scope:
+            raise Unsupported(f"'{path[0]}', which is no column of the table")
+        self.read.add(name)
+        value = Typed(stored(self.scope[name]), operator.itemgetter(name))
+        for part in path[1:]:
+            value = _field(value, part)
+        return value
+
+    def over_items(self, name: str, source: Typed, function: Any) -> Typed:
+        """A function that takes a lambda."""
+        names, parts = [p.name.lower() for p in function.expressions], source.type.children
+        expected = "map" if name.startswith("transform_") else "array"
+        if source.type.name != expected or len(names) != len(parts):
+            raise Unsupported(f"{name} with this lambda, on {source.type!r}")
+        inner = Compiler(())
+        inner.scope = {**self.scope, **{n: part.type for n, part in zip(names, parts, strict=True)}}
+        body = inner.node(function.this)
+        self.read |= inner.read - {*names}
+
+        def over(kind: DataType, combine: Callable[[list[Any], list[Any]], Any]) -> Typed:
+            def of(row: Row) -> Any:
+                if (items := source.of(row)) is None:
+                    return None
+                bound = items if expected == "map" else ((item,) for item in items)
+                return combine(
+                    items, [body.of(row | dict(zip(names, one, strict=True))) for one in bound]
+                )
+
+            return Typed(kind, of)
+
+        match name:
+            case "transform":
+                return over(Array(body.type), lambda items, new: new)
+            case "filter":
+                return over(
+                    source.type,
+                    lambda items, keep: [i for i, k in zip(items, keep, strict=True) if k],
+                )
+            case "exists":
+                return over(
+                    BOOLEAN, lambda items, met: True in met or (None if None in met else False)
+                )
+            case "transform_keys":
+                kind = Map(body.type, parts[1].type)
+                return over(
+                    kind,
+                    lambda old, new: functions.checked_map(
+                        [(k, p[1]) for p, k in zip(old, new, strict=True)]
+                    ),
+                )
+            case "transform_values":
+                return over(
+                    Map(parts[0].type, body.type),
+                    lambda old, new: [(p[0], v) for p, v in zip(old, new, strict=True)],
+                )
+        raise Unsupported(f"the function {name}")
+
+
+def _as_call(node: Any) -> tuple[str, list[Any]]:
+    """The function and arguments of a call, also of those that have a syntax of their own."""
+
+    def given(*names: str) -> list[Any]:
+        return [node.args[name] for name in names if node.args.get(name) is not None]
+
+    match node:
+        case exp.Anonymous() if not isinstance(node.parent, exp.Dot) or node.arg_key == "this":
+            return node.name.lower(), node.expressions
+        case exp.If():
+            return "if", given("this", "true", "false")
+        case exp.Transform() | exp.Exists() if node.expression:
+            return node.key, given("this", "expression")
+        case exp.Concat():
+            return "concat", node.expressions
+        case exp.Substring():
+            return "substring", given("this", "start", "length")
+        case exp.Trim():
+            side = {"LEADING": "l", "TRAILING": "r"}.get(str(node.args.get("position")).upper(), "")
+            return f"{side}trim", given("expression", "this")
+        case exp.Extract() if node.name.lower() in _PARTS:
+            return _PARTS[node.name.lower()], [node.expression]
+        case exp.CurrentDate() | exp.CurrentTimestamp():
+            return node.sql_name().lower(), []
+    raise Unsupported(node.sql("databricks")[:80])
+
+
+def _number(text: str) -> Typed:
+    if "e" in text.lower():
+        return constant(DOUBLE, float(text))
+    if text.isdecimal() and int(text) < 2**63:
+        return constant(INT if int(text) < 2**31 else BIGINT, int(text))
+    number, scale = Decimal(text), len(text.partition(".")[2])
+    return constant(Scalar("decimal", max(len(number.as_tuple().digits), scale), scale), number)
+
+
+def _not(value: Typed) -> Typed:
+    return strict(BOOLEAN, operator.not_, operators.truth(value))
+
+
+def _field(value: Typed, name: str) -> Typed:
+    field = find(value.type.fields, (name,)) if isinstance(value.type, Struct) else None
+    if field is None:
+        raise Unsupported(f"the field {name} of {value.type!r}")
+    return strict(field.type, operator.itemgetter(field.name), value)
+
+
+def _item(value: Typed, index: Typed) -> Typed:
+    def element(items: list[Any], at: int) -> Any:
+        if not 0 <= at < len(items):
+            raise BadValue("an array index is out of bounds")
+        return items[at]
+
+    if isinstance(value.type, Array) and index.type.name in INTEGERS:
+        return strict(value.type.element, element, value, index)
+    if isinstance(value.type, Map) and index.type == value.type.key and not index.type.children:
+        return strict(value.type.value, lambda pairs, key: dict(pairs).get(key), value, index)
+    raise Unsupported(f"{value.type!r}[{index.type!r}]")

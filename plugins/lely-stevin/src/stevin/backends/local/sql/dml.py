@@ -1,0 +1,74 @@
+"""The statements that a hook may run here: UPDATE, DELETE and INSERT … VALUES on its own table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from stevin.backends.local.sql.values import Unsupported
+from stevin.model.relations import Table
+from stevin.model.sqltext import Cursor, quote
+from stevin.model.types import Column, find
+from stevin.planning.conversions import cast
+
+
+@dataclass(frozen=True)
+class Writing:
+    """What becomes of a table's rows. Every value is a SQL expression."""
+
+    #: New values by column name in lower case.
+    values: dict[str, str] = field(default_factory=dict)
+    #: The rows that stay.
+    keep: str = "TRUE"
+    #: The new rows, each by column name in lower case.
+    inserts: Sequence[dict[str, str]] = ()
+
+
+def writing(sql: str, table: Table) -> Writing | None:
+    """None for upkeep, which changes no row."""
+    cursor = Cursor(sql)
+    if any(map(cursor.sees, ("OPTIMIZE", "ANALYZE"))):
+        return None
+    verb = next((v for v in ("UPDATE", "DELETE FROM", "INSERT INTO") if cursor.accept(v)), None)
+    try:
+        if verb and cursor.object_name() == table.name:
+            found = (
+                _inserts(cursor, table) if verb == "INSERT INTO" else _changes(cursor, table, verb)
+            )
+            cursor.end()
+            return found
+    except ValueError:
+        pass
+    raise Unsupported(f"this hook: it runs UPDATE, DELETE and INSERT … VALUES on {table.name}")
+
+
+def _column(cursor: Cursor, table: Table) -> Column:
+    if not (column := find(table.columns, (name := cursor.name(),))):
+        raise Unsupported(f"'{name}', which is no column of the table")
+    return column
+
+
+def _changes(cursor: Cursor, table: Table, verb: str) -> Writing:
+    said: list[tuple[Column, str]] = []
+    while verb == "UPDATE" and cursor.accept("," if said else "SET"):
+        column = _column(cursor, table)
+        cursor.expect("=")
+        said.append((column, cursor.until(",", "WHERE")))
+    where = cursor.until() if cursor.accept("WHERE") else "TRUE"
+    if verb != "UPDATE":
+        return Writing(keep=f"NOT coalesce({where}, FALSE)")
+    return Writing(
+        {
+            c.name.lower(): f"CASE WHEN {where} THEN {cast(new, c.type)} ELSE {quote(c.name)} END"
+            for c, new in said
+        }
+    )
+
+
+def _inserts(cursor: Cursor, table: Table) -> Writing:
+    columns = cursor.listed(lambda: _column(cursor, table)) if cursor.sees("(") else table.columns
+    rows: list[dict[str, str]] = []
+    while cursor.accept("," if rows else "VALUES"):
+        values = cursor.listed(lambda: cursor.until(","))
+        rows.append(
+            {column.name.lower(): value for column, value in zip(columns, values, strict=True)}
+        )
+    return Writing(inserts=rows)

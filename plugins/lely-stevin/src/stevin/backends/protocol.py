@@ -1,0 +1,132 @@
+"""What a back end does for the planner and the executor."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal, Protocol, TypeAlias
+
+from msgspec.structs import replace
+
+from stevin.model.operations import Operation
+from stevin.model.plans import Abilities
+from stevin.model.relations import ForeignKey, Ref, Relation, Table
+from stevin.model.state import Commit, Live, Snapshot
+from stevin.model.types import Frozen
+
+Status: TypeAlias = Literal["running", "succeeded", "failed", "skipped"]
+
+
+class RunRecord(Frozen, frozen=True):
+    """A row of `runs`. Times are ISO text in UTC."""
+
+    run_id: str
+    plan_hash: str
+    target: str
+    user: str
+    tool_version: str
+    status: Status
+    started_at: str
+    ended_at: str | None = None
+
+
+class StepRecord(Frozen, frozen=True):
+    """A row of `steps`. Step 0 holds the version at which the run left a table."""
+
+    run_id: str
+    step_id: int
+    table_name: str
+    sql: str | None
+    status: Status
+    started_at: str
+    ended_at: str | None = None
+    error: str | None = None
+    delta_version_before: int | None = None
+
+
+class History(Protocol):
+    """The lock on a target, and the record of its runs."""
+
+    def locked(self, target: str, run_id: str) -> AbstractContextManager[None]:
+        """Hold the lock, or raise `Refused` with the code `locked`."""
+
+    def check_lock(self) -> None:
+        """Raise `Locked` if the lock may have passed to another run."""
+
+    def force_unlock(self, target: str) -> str | None:
+        """Free the lock, and say which run had it."""
+
+    def begin(self, run: RunRecord) -> None: ...
+
+    def add(self, step: StepRecord) -> None:
+        """Note a step. It may be written later, with others."""
+
+    def end(self, run: RunRecord) -> None: ...
+
+    def runs(self, target: str, limit: int, run_id: str | None = None) -> list[RunRecord]:
+        """The newest first."""
+
+    def steps(self, run_id: str) -> list[StepRecord]: ...
+
+
+class Backend(Protocol):
+    """Safe to call from several threads. A read that fails raises; it never answers "absent"."""
+
+    abilities: Abilities
+    #: How many objects are read or changed at once.
+    parallel: int
+    #: None where runs are neither locked nor recorded.
+    history: History | None
+
+    @property
+    def workspace(self) -> str:
+        """Names the place, for plan files."""
+
+    @property
+    def user(self) -> str: ...
+
+    def survey(self, specs: Sequence[Relation], schemas: Sequence[str] = ()) -> Snapshot:
+        """Read in bulk: these objects, their parents, and the tables and views beside them.
+
+        `schemas` are read with all that they hold.
+        """
+
+    def inspect(self, live: Live) -> Live:
+        """Read an object that the survey could not give exactly."""
+
+    def examine(self, live: Live) -> Live:
+        """Add what copying a table depends on: its version, size and policies."""
+
+    def count(self, table: str, conditions: Sequence[str]) -> list[int]:
+        """How many rows meet each condition."""
+
+    def rows(self, table: str, limit: int) -> tuple[list[str], list[list[Any]]]:
+        """The column names, and some rows."""
+
+    def commits(self, table: str, after: int | None = None) -> list[Commit]:
+        """The commits after a version, oldest first; without one, the latest alone."""
+
+    def run(self, ref: Ref, operation: Operation) -> None: ...
+
+    def cancel(self) -> None:
+        """Ask whatever is running to stop. Later calls work as usual."""
+
+
+def schemas_of(specs: Sequence[Relation], more: Sequence[str]) -> list[str]:
+    """The schemas that a survey reads."""
+    named = (".".join(spec.name.split(".")[:2]) for spec in specs if spec.kind != "catalog")
+    return sorted({*named, *more})
+
+
+def with_references(snapshot: Snapshot, outside: Iterable[tuple[str, ForeignKey]] = ()) -> Snapshot:
+    """Tell each table whose foreign keys refer to it. `outside` are those of tables not read."""
+    tables = (live.relation for live in snapshot.values() if isinstance(live.relation, Table))
+    keys = [(t.name, c) for t in tables for c in t.constraints if isinstance(c, ForeignKey)]
+    children = defaultdict(set)
+    for child, key in (*keys, *outside):
+        children[key.references].add(child)
+    return {
+        key: replace(live, facts=replace(live.facts, referenced_by=tuple(sorted(children[key]))))
+        if key in children
+        else live
+        for key, live in snapshot.items()
+    }

@@ -1,0 +1,126 @@
+"""The commands that change a target."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lely.errors import LelyError, UsageError
+from lely.toolkit.terminal import Terminal
+from lely.toolkit.text import count
+from stevin import api
+from stevin.cli import shared
+from stevin.cli.shared import (
+    Config,
+    Debug,
+    Deep,
+    Look,
+    Parallel,
+    Profile,
+    Select,
+    Target,
+    Warehouse,
+    Yes,
+)
+from stevin.running.executor import check_may_run
+
+
+def apply(
+    plan_file: Annotated[
+        Path | None, Argument(help="A saved plan. Without one, plan and ask.")
+    ] = None,
+    target: Target = None,
+    config: Config = None,
+    warehouse_id: Warehouse = None,
+    profile: Profile = None,
+    parallel: Parallel = 8,
+    select: Select = None,
+    yes: Yes = False,
+    allow_destructive: Annotated[
+        bool, Option("--allow-destructive", help="Consent to the plan's losses.")
+    ] = False,
+    deep: Deep = False,
+    debug: Debug = False,
+) -> None:
+    """Make the target as the specs say."""
+    with shared.command(debug, "Planning") as terminal:
+        if plan_file and (target or select):
+            raise UsageError("a plan file has its own target and selection")
+        plan = shared.read_plan(plan_file) if plan_file else None
+        opened = shared.opened(
+            config, plan.target if plan else target, warehouse_id, profile, parallel
+        )
+        if plan is None:
+            plan = api.plan(*opened, select=select or (), deep=deep)
+            shared.present(terminal, plan, Look.rich, None)
+            if plan.empty:
+                return
+            check_may_run(plan, allow_destructive=allow_destructive)
+            _confirm(terminal, f"Apply this to '{plan.target}'?", yes)
+        terminal.progress("Applying")
+        done = api.apply(
+            plan,
+            opened[2],
+            allow_destructive=allow_destructive,
+            observer=lambda step: terminal.say(f"✓ {step.table}: {step.title}"),
+        )
+        terminal.progress(None)
+        points = [
+            [(f"{table} was at version {version}", "dim")]
+            for table, version in done.restore_points.items()
+        ]
+        result = (
+            f"Applied {count(len(done.ran), 'step')} in run {done.run_id}."
+            if done.ran
+            else "Nothing was left to do."
+        )
+        terminal.show([*points, [(result, "green")]])
+
+
+def rollback(
+    run: Annotated[str, Argument(help="A run's id, from `stevin history`.")],
+    target: Target = None,
+    config: Config = None,
+    warehouse_id: Warehouse = None,
+    profile: Profile = None,
+    yes: Yes = False,
+    debug: Debug = False,
+) -> None:
+    """Restore the tables that a run changed, unless someone has written since."""
+    with shared.command(debug) as terminal:
+        _, chosen, backend = shared.opened(config, target, warehouse_id, profile)
+        if not (points := api.restore_points(backend, chosen.name, run)):
+            raise LelyError(
+                f"run {run} changed no table that was there before it, so nothing can be restored"
+            )
+        terminal.show([[(f"{point.table}  → version {point.version}", "")] for point in points])
+        terminal.say(
+            "Rows and definitions go back. New, dropped and renamed objects, grants and tags stay.",
+            "dim",
+        )
+        _confirm(terminal, f"Restore {count(len(points), 'table')}?", yes)
+        restored = api.rollback(backend, chosen.name, run)
+        terminal.show([[(f"Restored {count(len(restored), 'table')}.", "green")]])
+
+
+def force_unlock(
+    target: Target = None,
+    config: Config = None,
+    warehouse_id: Warehouse = None,
+    profile: Profile = None,
+    debug: Debug = False,
+) -> None:
+    """Free the lock of a run that has died."""
+    with shared.command(debug) as terminal:
+        _, chosen, backend = shared.opened(config, target, warehouse_id, profile)
+        holder = api.force_unlock(chosen, backend)
+        terminal.show(
+            [[(f"Freed the lock of run {holder}." if holder else "It was not locked.", "")]]
+        )
+
+
+def _confirm(terminal: Terminal, question: str, yes: bool) -> None:
+    if not (yes or terminal.agrees(question)):
+        raise LelyError(
+            "nothing was changed", suggestion="Answer yes, or pass --yes.", code="declined"
+        )

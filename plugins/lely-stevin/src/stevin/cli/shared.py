@@ -1,0 +1,108 @@
+"""The flags, and what every command does around its work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from lely.errors import LelyError
+from lely.toolkit import commands
+from lely.toolkit.files import read_bytes
+from lely.toolkit.terminal import Line, Terminal, is_stdout
+from lely.toolkit.text import one_line
+from stevin import api
+from stevin.errors import Blocked, DestructiveRefused, NotThereYet, StalePlan
+from stevin.render import formats
+
+DRIFT = 2
+_EXIT_CODES = {StalePlan.code: 3, Blocked.code: 3, DestructiveRefused.code: 4, NotThereYet.code: 5}
+_MAX_PLAN_BYTES = 1 << 30
+
+
+class Look(StrEnum):
+    rich = "rich"
+    md = "md"
+    json = "json"
+    html = "html"
+
+
+Target = Annotated[
+    str | None, Option("--target", "-t", help="The target; by default the project's.")
+]
+Config = Annotated[
+    Path | None, Option("--config", "-c", help="The project file; by default the nearest.")
+]
+Warehouse = Annotated[str | None, Option("--warehouse-id", help="The SQL warehouse.")]
+Profile = Annotated[str | None, Option("--profile", "-p", help="A profile in ~/.databrickscfg.")]
+Parallel = Annotated[int, Option("--parallel", min=1, help="How many objects are handled at once.")]
+Select = Annotated[
+    list[str] | None, Option("--select", "-s", help="Only the specs that a glob matches.")
+]
+Output = Annotated[Path | None, Option("--output", "-o", help="Write to this file.")]
+Format = Annotated[Look, Option("--format", "-f")]
+Deep = Annotated[bool, Option("--deep", help="Read every table by SQL, and trust no bulk read.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Debug = Annotated[bool, Option("--debug", help="Show tracebacks.")]
+
+
+@contextmanager
+def command(debug: bool, doing: str | None = None) -> Iterator[Terminal]:
+    with commands.command(
+        debug=debug, exit_code=lambda error: _EXIT_CODES.get(error.code, 1)
+    ) as terminal:
+        terminal.progress(doing)
+        yield terminal
+
+
+def project_at(config: Path | None) -> api.Project:
+    return api.Project.load(config) if config else api.Project.find()
+
+
+def opened(
+    config: Path | None,
+    name: str | None,
+    warehouse_id: str | None,
+    profile: str | None,
+    parallel: int = 8,
+) -> tuple[api.Project, api.Target, api.Backend]:
+    project = project_at(config)
+    target = project.target(name)
+    return (
+        project,
+        target,
+        api.connect(project, target, profile=profile, warehouse_id=warehouse_id, parallel=parallel),
+    )
+
+
+def read_plan(path: Path) -> api.Plan:
+    try:
+        return api.plan_from_json(read_bytes(path, _MAX_PLAN_BYTES))
+    except LelyError as error:
+        raise StalePlan(f"{path}: {error.message}", suggestion=error.suggestion) from None
+
+
+def present(
+    terminal: Terminal, plan: api.Plan, look: Look, output: Path | None, purpose: str = "plan"
+) -> None:
+    terminal.progress(None)
+    if look is Look.rich:
+        terminal.show(formats.terminal_lines(plan), aside=is_stdout(output))
+    if look is Look.md:
+        terminal.document(formats.markdown(plan, purpose), output)
+    elif look is Look.html:
+        terminal.document(formats.html(plan, purpose), output)
+    elif look is Look.json or output:
+        terminal.document(formats.plan_to_json(plan), output)
+
+
+def show_table(terminal: Terminal, header: list[str], rows: list[list[str]]) -> None:
+    cells = [[one_line(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    texts = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    lines: list[Line] = [[(text, "" if at else "bold")] for at, text in enumerate(texts)]
+    terminal.progress(None)
+    terminal.show(lines)

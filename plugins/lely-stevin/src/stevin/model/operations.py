@@ -1,0 +1,206 @@
+"""What a step does to one object. Each is one statement, and happens whole or not at all."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from stevin.model.relations import Constraint, Function, Relation, RowFilter, Table, View
+from stevin.model.types import Column, DataType, Frozen, Mask, Path
+
+
+class _Operation(Frozen, frozen=True, tag=True, tag_field="operation"):
+    pass
+
+
+class Create(_Operation, frozen=True):
+    relation: Relation
+
+
+class Drop(_Operation, frozen=True):
+    pass
+
+
+class Rename(_Operation, frozen=True):
+    to: str
+
+
+class Redefine(_Operation, frozen=True):
+    """A new query or body. Grants, tags and the owner stay, and `relation` holds them."""
+
+    relation: View | Function
+
+
+class SetComment(_Operation, frozen=True):
+    """The empty path is the object itself."""
+
+    path: Path
+    comment: str | None
+
+
+class SetProperties(_Operation, frozen=True):
+    values: Mapping[str, str]
+
+
+class UnsetProperties(_Operation, frozen=True):
+    keys: tuple[str, ...]
+
+
+class SetTags(_Operation, frozen=True):
+    column: str | None
+    values: Mapping[str, str]
+
+
+class UnsetTags(_Operation, frozen=True):
+    column: str | None
+    keys: tuple[str, ...]
+
+
+class Grant(_Operation, frozen=True):
+    principal: str
+    privileges: tuple[str, ...]
+
+
+class Revoke(_Operation, frozen=True):
+    principal: str
+    privileges: tuple[str, ...]
+
+
+class SetOwner(_Operation, frozen=True):
+    owner: str
+
+
+class AddColumns(_Operation, frozen=True):
+    """Each column comes with its parent's path, and with its mask."""
+
+    columns: tuple[tuple[Path, Column], ...]
+
+
+class DropColumns(_Operation, frozen=True):
+    paths: tuple[Path, ...]
+
+
+class RenameColumn(_Operation, frozen=True):
+    path: Path
+    to: str
+
+
+class SetType(_Operation, frozen=True):
+    """A change of type that touches no row."""
+
+    path: Path
+    type: DataType
+
+
+class SetNullable(_Operation, frozen=True):
+    path: Path
+    nullable: bool
+
+
+class SetDefault(_Operation, frozen=True):
+    column: str
+    default: str | None
+
+
+class SetMask(_Operation, frozen=True):
+    column: str
+    mask: Mask | None
+
+
+class SetRowFilter(_Operation, frozen=True):
+    row_filter: RowFilter | None
+
+
+class MoveColumn(_Operation, frozen=True):
+    column: str
+    after: str | None
+
+
+class ClusterBy(_Operation, frozen=True):
+    columns: tuple[str, ...]
+    auto: bool = False
+
+
+class AddConstraint(_Operation, frozen=True):
+    constraint: Constraint
+
+
+class DropConstraint(_Operation, frozen=True):
+    constraint: Constraint
+
+
+class Backfill(_Operation, frozen=True):
+    """Fills the column where it is NULL."""
+
+    column: str
+    expression: str
+
+
+class Conversion(Frozen, frozen=True):
+    column: str
+    #: Over the row as it stands. It fails rather than lose a value that was not given up.
+    expression: str
+    #: Whether it only widens, so that any engine's cast gives the same.
+    widens: bool = False
+
+
+class Rewrite(_Operation, frozen=True):
+    """Writes every row again, in one commit. `table` is the definition that this leaves."""
+
+    table: Table
+    conversions: tuple[Conversion, ...] = ()
+
+
+class LoadSeed(_Operation, frozen=True):
+    """Replaces every row. The cells are text that casts to the columns' types without loss."""
+
+    columns: tuple[Column, ...]
+    rows: tuple[tuple[str | None, ...], ...]
+
+
+class Clone(_Operation, frozen=True):
+    to: str
+
+
+class RunSql(_Operation, frozen=True):
+    sql: str
+
+
+class Restore(_Operation, frozen=True):
+    version: int
+
+
+Operation: TypeAlias = (
+    Create
+    | Drop
+    | Rename
+    | Redefine
+    | SetComment
+    | SetProperties
+    | UnsetProperties
+    | SetTags
+    | UnsetTags
+    | Grant
+    | Revoke
+    | SetOwner
+    | AddColumns
+    | DropColumns
+    | RenameColumn
+    | SetType
+    | SetNullable
+    | SetDefault
+    | SetMask
+    | SetRowFilter
+    | MoveColumn
+    | ClusterBy
+    | AddConstraint
+    | DropConstraint
+    | Backfill
+    | Rewrite
+    | LoadSeed
+    | Clone
+    | RunSql
+    | Restore
+)
+
+#: These read the rows through whatever masks and filters the table has.
+COPIES = (Backfill, Rewrite, Clone)
+WRITES_ROWS = (Backfill, Rewrite, LoadSeed, RunSql)

@@ -1,0 +1,201 @@
+"""Catalogs, schemas and what they hold. The same classes say what is wanted and what is there."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import ClassVar, Literal, TypeAlias
+
+import msgspec
+
+from stevin.model.types import Columns, DataType, Frozen
+
+Kind: TypeAlias = Literal["catalog", "schema", "table", "view", "function", "volume"]
+
+
+class Check(Frozen, frozen=True, tag="check", tag_field="kind"):
+    name: str
+    expression: str
+
+
+class PrimaryKey(Frozen, frozen=True, tag="primary_key", tag_field="kind"):
+    """In a spec, a key without a name matches a live one of any name, and no `rely` keeps it."""
+
+    columns: tuple[str, ...]
+    name: str = ""
+    rely: bool | None = None
+
+
+class ForeignKey(Frozen, frozen=True, tag="foreign_key", tag_field="kind"):
+    columns: tuple[str, ...]
+    references: str
+    referenced_columns: tuple[str, ...]
+    name: str = ""
+    rely: bool | None = None
+
+
+Constraint: TypeAlias = Check | PrimaryKey | ForeignKey
+
+
+class RowFilter(Frozen, frozen=True):
+    function: str
+    columns: tuple[str, ...] = ()
+
+
+#: In a spec: the table must have no row filter. None leaves a live one where it is.
+NO_ROW_FILTER = RowFilter("")
+
+
+class Seed(Frozen, frozen=True):
+    """A table's whole content, with each cell as it was typed."""
+
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str | None, ...], ...]
+
+    @property
+    def digest(self) -> str:
+        lines = (self.columns, *self.rows)
+        text = "\n".join("\x1f".join("\0" if c is None else c for c in line) for line in lines)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class Hooks(Frozen, frozen=True):
+    before: str | None = None
+    after: str | None = None
+
+
+class Ref(Frozen, frozen=True):
+    """Names an object."""
+
+    kind: Kind
+    name: str
+
+    @property
+    def key(self) -> str:
+        """Unique in a target. A function or a volume may have the name of a table."""
+        return f"{self.kind}:{self.name}" if self.kind in ("function", "volume") else self.name
+
+    @property
+    def parent(self) -> str:
+        return self.name.rpartition(".")[0]
+
+
+class Securable(Frozen, frozen=True, kw_only=True, tag_field="kind"):
+    """What every object has. In a spec, whatever is not named stays as it is."""
+
+    kind: ClassVar[Kind]
+
+    #: Full, in lower case.
+    name: str = msgspec.field(name="table")
+    comment: str | None = None
+    #: In a spec, None removes a tag.
+    tags: Mapping[str, str | None] = {}
+    #: Each principal named here holds exactly these privileges.
+    grants: Mapping[str, tuple[str, ...]] = {}
+    #: In a spec: a principal that `grants` does not name holds nothing.
+    grants_complete: bool = False
+    #: In a spec: single privileges that a principal holds (True) or does not; its others stay.
+    privileges: Mapping[str, Mapping[str, bool]] = {}
+    owner: str | None = None
+    #: In a spec: the object must not exist. A catalog or schema is dropped only when empty.
+    absent: bool = False
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.name)
+
+    @property
+    def key(self) -> str:
+        return self.ref.key
+
+
+class Catalog(Securable, frozen=True, kw_only=True, tag="catalog"):
+    kind = "catalog"
+    location: str | None = None
+
+
+class Schema(Securable, frozen=True, kw_only=True, tag="schema"):
+    kind = "schema"
+    location: str | None = None
+
+
+class Volume(Securable, frozen=True, kw_only=True, tag="volume"):
+    kind = "volume"
+    location: str | None = None
+
+
+class Parameter(Frozen, frozen=True):
+    name: str
+    type: DataType
+
+
+class Function(Securable, frozen=True, kw_only=True, tag="function"):
+    kind = "function"
+    parameters: tuple[Parameter, ...] = ()
+    returns: DataType
+    body: str
+
+
+class View(Securable, frozen=True, kw_only=True, tag="view"):
+    kind = "view"
+    query: str
+    properties: Mapping[str, str | None] = {}
+
+
+class Table(Securable, frozen=True, kw_only=True, tag="table"):
+    kind = "table"
+    columns: Columns = ()
+    cluster_by: tuple[str, ...] = ()
+    cluster_auto: bool = False
+    #: In a spec, None keeps the live partitioning, unless the spec clusters.
+    partitioned_by: tuple[str, ...] | None = None
+    #: In a spec, None removes a property.
+    properties: Mapping[str, str | None] = {}
+    constraints: tuple[Constraint, ...] = ()
+    row_filter: RowFilter | None = None
+    #: Only an external table has one.
+    location: str | None = None
+
+    # The rest is said only by specs.
+    dropped_constraints: tuple[str, ...] = ()
+    renamed_from: str | None = None
+    seed: Seed | None = None
+    hooks: Hooks = Hooks()
+    #: Another tool makes this table. Only comments, tags, masks and access are ours, and the
+    #: columns' types are not looked at.
+    governed: bool = False
+
+    @property
+    def primary_key(self) -> PrimaryKey | None:
+        return next((c for c in self.constraints if isinstance(c, PrimaryKey)), None)
+
+    @property
+    def protected(self) -> bool:
+        """Whether a query may see other rows or values than the table holds."""
+        return bool(self.row_filter or any(column.mask for column in self.columns))
+
+
+Relation: TypeAlias = Catalog | Schema | Table | View | Function | Volume
+
+_EVERYWHERE = ("ALL PRIVILEGES", "MANAGE")
+_ON_TABLES = (*_EVERYWHERE, "SELECT", "MODIFY", "APPLY TAG")
+_ON_SCHEMAS = (
+    *_ON_TABLES,
+    *("USE SCHEMA", "EXECUTE", "REFRESH", "READ VOLUME", "WRITE VOLUME", "EXTERNAL USE SCHEMA"),
+    *(f"CREATE {what}" for what in ("TABLE", "FUNCTION", "VOLUME", "MATERIALIZED VIEW", "MODEL")),
+)
+PRIVILEGES: Mapping[Kind, tuple[str, ...]] = {
+    "catalog": (*_ON_SCHEMAS, "USE CATALOG", "CREATE SCHEMA", "BROWSE"),
+    "schema": _ON_SCHEMAS,
+    "table": _ON_TABLES,
+    "view": _ON_TABLES,
+    "function": (*_EVERYWHERE, "EXECUTE"),
+    "volume": (*_EVERYWHERE, "READ VOLUME", "WRITE VOLUME", "APPLY TAG"),
+}
+
+
+def privilege(written: str) -> str:
+    return " ".join(written.upper().replace("_", " ").split())
+
+
+def principal(written: str) -> str:
+    """Unity Catalog keeps e-mail addresses in lower case."""
+    return written.lower() if "@" in written else written

@@ -1,0 +1,215 @@
+"""Databricks SQL as text: writing names and literals, and reading tokens."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+_TOKEN = re.compile(
+    r"""(?P<space>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))
+      | (?P<string>[rR]'[^']*'|[rR]"[^"]*"|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")
+      | (?P<quoted>`(?:[^`]|``)*+`)
+      | (?P<word>\w+)
+      | (?P<symbol>.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "0": "\0", "Z": "\x1a"}
+_ESCAPES |= {"%": "\\%", "_": "\\_"}
+
+
+def quote(name: str) -> str:
+    return f"`{name.replace('`', '``')}`"
+
+
+def dotted(parts: Iterable[str]) -> str:
+    return ".".join(map(quote, parts))
+
+
+def full_name(name: str) -> str:
+    return dotted(name.split("."))
+
+
+def name_list(names: Iterable[str]) -> str:
+    return f"({', '.join(map(quote, names))})"
+
+
+def literal(text: str | None) -> str:
+    if text is None:
+        return "NULL"
+    # Spark reads '' as two literals, and fills in ${…} even inside one.
+    escaped = text.replace("\\", "\\\\").replace("'", "\\'").replace("${", "$\\{")
+    return "'" + escaped.replace("\n", "\\n").replace("\r", "\\r").replace("\0", "\\u0000") + "'"
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    @property
+    def is_name(self) -> bool:
+        return self.kind in ("word", "quoted")
+
+    @property
+    def value(self) -> str:
+        """A name without its backticks, or a string without its quotes and escapes."""
+        if self.kind == "quoted":
+            return self.text[1:-1].replace("``", "`")
+        if self.kind != "string":
+            return self.text
+        if self.text[0] in "rR":
+            return self.text[2:-1]
+        return re.sub(r"\\(u[0-9a-fA-F]{4}|.)", _unescaped, self.text[1:-1], flags=re.DOTALL)
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    return chr(int(found[1][1:], 16)) if found[1][1:] else _ESCAPES.get(found[1], found[1])
+
+
+def tokens(text: str) -> list[Token]:
+    found = _TOKEN.finditer(text)
+    return [Token(str(m.lastgroup), m[0], m.start()) for m in found if m.lastgroup != "space"]
+
+
+def trimmed(text: str) -> str:
+    """Without the comments, spaces and semicolons at its end, so that more SQL can follow."""
+    last = next((token for token in reversed(tokens(text)) if token.text != ";"), None)
+    return text[: last.end].lstrip() if last else ""
+
+
+def canonical(expression: str) -> tuple[str, ...]:
+    """An expression without what carries no meaning: spaces, comments, case, outer brackets."""
+    words = [t.value.lower() if t.is_name else t.text for t in tokens(expression)]
+    while words[:1] == ["("] and words[-1] == ")":
+        words = words[1:-1]
+    return tuple(words)
+
+
+def same_expression(one: str | None, other: str | None) -> bool:
+    return one == other or canonical(one or "") == canonical(other or "")
+
+
+def same_query(one: str, other: str) -> bool:
+    """Case counts here, since it names a view's columns."""
+    return one == other or [t.text for t in tokens(one)] == [t.text for t in tokens(other)]
+
+
+def names_in(text: str) -> Iterator[tuple[str, ...]]:
+    """Each chain of names, such as `a.b.c`, in lower case."""
+    cursor = Cursor(text)
+    while not cursor.done:
+        if cursor.next.is_name:
+            yield tuple(part.lower() for part in cursor.path())
+        else:
+            cursor.take()
+
+
+class SqlSyntaxError(ValueError):
+    def __init__(self, message: str, offset: int) -> None:
+        super().__init__(message)
+        self.offset = offset
+
+
+class Cursor:
+    """Reads tokens from left to right. Keywords are given in upper case, between spaces."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._tokens = [*tokens(text), Token("end", "", len(text))]
+        self._at = 0
+
+    @property
+    def next(self) -> Token:
+        return self._tokens[self._at]
+
+    @property
+    def done(self) -> bool:
+        return self.next.kind == "end"
+
+    def error(self, expected: str) -> SqlSyntaxError:
+        found = "the end" if self.done else f"'{self.next.text[:40]}'"
+        return SqlSyntaxError(f"expected {expected}, found {found}", self.next.start)
+
+    def take(self) -> Token:
+        if self.done:
+            raise self.error("more")
+        self._at += 1
+        return self._tokens[self._at - 1]
+
+    def sees(self, keywords: str, ahead: int = 0) -> bool:
+        words, at = keywords.split(), self._at + ahead
+        return [token.text.upper() for token in self._tokens[at : at + len(words)]] == words
+
+    def accept(self, keywords: str) -> bool:
+        if seen := self.sees(keywords):
+            self._at += len(keywords.split())
+        return seen
+
+    def expect(self, keywords: str) -> None:
+        if not self.accept(keywords):
+            raise self.error(f"'{keywords}'")
+
+    def end(self) -> None:
+        if not self.done:
+            raise self.error("the end")
+
+    def name(self) -> str:
+        if not self.next.is_name:
+            raise self.error("a name")
+        return self.take().value
+
+    def path(self) -> tuple[str, ...]:
+        parts = [self.name()]
+        while self.sees(".") and self._tokens[self._at + 1].is_name:
+            self.take()
+            parts.append(self.name())
+        return tuple(parts)
+
+    def object_name(self) -> str:
+        return ".".join(self.path()).lower()
+
+    def string(self) -> str:
+        if self.next.kind != "string":
+            raise self.error("text in quotes")
+        text = ""
+        while self.next.kind == "string":
+            text += self.take().value
+        return text
+
+    def integer(self) -> int:
+        sign = -1 if self.accept("-") else 1
+        if not (self.next.text.isdecimal() and len(self.next.text) < 20):
+            raise self.error("a whole number")
+        return sign * int(self.take().text)
+
+    def listed(self, item: Callable[[], T], brackets: str = "()") -> tuple[T, ...]:
+        self.expect(brackets[0])
+        items: list[T] = []
+        while not self.accept(brackets[1]):
+            if items and not self.accept(","):
+                raise self.error(f"',' or '{brackets[1]}'")
+            items.append(item())
+        return tuple(items)
+
+    def until(self, *stops: str) -> str:
+        """The text as typed, up to one of the stops or a closing bracket that it did not open."""
+        start = end = self.next.start
+        depth = 0
+        while not self.done and (depth or not any(map(self.sees, (")", *stops)))):
+            token = self.take()
+            depth += {"(": 1, "[": 1, ")": -1, "]": -1}.get(token.text, 0)
+            end = token.end
+        if end == start:
+            raise self.error("an expression")
+        return self.text[start:end]
+
+    def bracketed(self) -> str:
+        self.expect("(")
+        text = self.until()
+        self.expect(")")
+        return text

@@ -1,0 +1,157 @@
+"""What a back end finds in a target, and the marks that stevin leaves on tables."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from stevin.errors import BackendError
+from stevin.model.parsing import parse_type
+from stevin.model.relations import Constraint, Kind, Relation, Table, View
+from stevin.model.types import DataType, Frozen
+
+T = TypeVar("T")
+
+MARKS = "deltaplan."
+MANAGED = "deltaplan.managed"
+PROJECT = "deltaplan.project"
+SEED = "deltaplan.seed"
+PENDING = "deltaplan.pending"
+#: With the digest of a `using:` expression: the one type that it converts from.
+USING = "deltaplan.using."
+#: A CHECK that stands in for NOT NULL from a rewrite's commit until that is set again.
+NOT_NULL_BRIDGE = "deltaplan_not_null"
+CHECKS = "delta.constraints."
+COLUMN_MAPPING = "delta.columnMapping.mode"
+
+RESERVED = ("delta.columnMapping.maxColumnId", "delta.minReaderVersion", "delta.minWriterVersion")
+_INTERNAL = (
+    *RESERVED,
+    *("io.unitycatalog.", "delta.rowTracking.materialized", "spark.sql.statistics."),
+    *("delta.lastUpdateVersion", "delta.lastCommitTimestamp", "clusteringColumns", "clusterByAuto"),
+    *("view.catalogAndNamespace", "view.query.", "view.referredTemp", "view.sqlConfig."),
+    CHECKS,
+)
+
+
+def own_properties(found: Mapping[str, str]) -> dict[str, str]:
+    """Without what the engine keeps for itself, which is never compared or copied."""
+    return {
+        key: value
+        for key, value in found.items()
+        if not (key.startswith(_INTERNAL) or key.endswith(".internal"))
+    }
+
+
+def properties_of(relation: Relation | None) -> Mapping[str, str | None]:
+    return relation.properties if isinstance(relation, Table | View) else {}
+
+
+def is_managed(relation: Relation | None, project: str | None) -> bool:
+    """Whether this very project made or claimed the object."""
+    marks = properties_of(relation)
+    return marks.get(MANAGED) == "true" and marks.get(PROJECT) == project
+
+
+class Pending(Frozen, frozen=True, omit_defaults=True):
+    """Work that a table's definition cannot show. It is noted on the table before it is begun,
+    so that any later run finishes it, with or without a history."""
+
+    version: int
+    backfills: tuple[str, ...] = ()
+    #: Taken off for a change, and to be put back.
+    constraints: tuple[Constraint, ...] = ()
+    #: By dotted path: those that no spec would put back after a rewrite.
+    comments: Mapping[str, str] = {}
+    first_seed: bool = False
+    after_hook: bool = False
+
+    @classmethod
+    def on(cls, table: Table) -> "Pending":
+        if not (text := table.properties.get(PENDING)):
+            return NOTHING_PENDING
+        try:
+            found = msgspec.json.decode(text, type=cls)
+        except ValueError:
+            found = None
+        if not found or found.version != NOTHING_PENDING.version:
+            raise BackendError(f"{table.name}: this stevin cannot read the property {PENDING}")
+        return found
+
+    @property
+    def text(self) -> str | None:
+        return None if self == NOTHING_PENDING else msgspec.json.encode(self).decode()
+
+
+NOTHING_PENDING = Pending(1)
+
+
+class Facts(Frozen, frozen=True):
+    """What is known of an object besides its definition."""
+
+    exists: bool = False
+    kind: Kind = "table"
+    schema_exists: bool = True
+    #: False after a bulk read: enough to see that nothing differs, and too little to plan on.
+    exact: bool = True
+    size_bytes: int | None = None
+    delta_version: int | None = None
+    properties: Mapping[str, str | None] = {}
+    features: tuple[str, ...] = ()
+    #: Why no spec can describe it, such as "it is a streaming table".
+    unmodelled: tuple[str, ...] = ()
+    #: The names of the attribute-based policies in force.
+    policies: tuple[str, ...] = ()
+    policies_unread: bool = False
+    #: The tables whose foreign keys refer to it.
+    referenced_by: tuple[str, ...] = ()
+
+
+class Live(Frozen, frozen=True):
+    relation: Relation
+    facts: Facts
+
+
+#: By key: all that was found of the objects asked for, their parents, and the tables beside them.
+Snapshot = dict[str, Live]
+
+
+class Commit(Frozen, frozen=True):
+    """An entry in a table's Delta log."""
+
+    version: int
+    operation: str
+
+    @property
+    def is_upkeep(self) -> bool:
+        return self.operation.startswith(("OPTIMIZE", "VACUUM", "COMPUTE STATS"))
+
+    @property
+    def replaces(self) -> bool:
+        return "REPLACE TABLE" in self.operation
+
+    @property
+    def writes_rows(self) -> bool:
+        """An operation that is not known here counts as a write."""
+        about_metadata = ("SET ", "UNSET ", "ADD ", "DROP ", "RENAME ", "CHANGE ", "CLUSTER BY")
+        others = ("UPGRADE PROTOCOL", "UPDATE FIELD METADATA", "UPDATE TABLE METADATA")
+        return not (self.is_upkeep or self.operation.startswith((*about_metadata, *others)))
+
+
+def to_data(value: object) -> Any:
+    """Anything in the model as plain JSON data."""
+    return msgspec.to_builtins(value, enc_hook=_type_text)
+
+
+def from_data(data: Any, kind: type[T]) -> T:
+    return msgspec.convert(data, kind, dec_hook=lambda _, text: parse_type(text))
+
+
+def digest(value: object) -> str:
+    encoded = msgspec.json.encode(value, enc_hook=_type_text, order="sorted")
+    return hashlib.sha256(encoded).hexdigest()[:16]
+
+
+def _type_text(kind: DataType) -> str:
+    return kind.text

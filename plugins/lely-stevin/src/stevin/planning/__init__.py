@@ -1,0 +1,1 @@
+"""From specs and a snapshot to a plan. Nothing here does I/O."""

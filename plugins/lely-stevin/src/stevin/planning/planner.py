@@ -1,0 +1,216 @@
+"""The plan for many objects: which exist, which are ours, and in what order they change."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace as with_fields
+from typing import Any
+
+from msgspec.structs import replace
+
+from stevin.errors import NotThereYet
+from stevin.model import operations as op
+from stevin.model import state
+from stevin.model.order import depths
+from stevin.model.plans import Abilities, Change, Diff, Plan, Settings, Step
+from stevin.model.relations import ForeignKey, PrimaryKey, Relation, Schema, Table, View
+from stevin.model.state import Facts, Live, Snapshot, digest, is_managed, properties_of
+from stevin.model.types import by_name, walk
+from stevin.planning.outcome import left_alone, outcome, outcome_digest, renamed_names
+from stevin.planning.steps import DROPPING, Situation, Steps, drop_steps, simple_steps
+from stevin.planning.tables import TableSteps
+
+
+def plan(
+    desired: Iterable[Relation],
+    snapshot: Snapshot,
+    abilities: Abilities,
+    settings: Settings,
+    losses: Collection[tuple[str, str]] = (),
+) -> Plan:
+    specs = {spec.key: spec for spec in desired}
+    others = _without_spec(specs, snapshot)
+    ours = [it for it in others if is_managed(it, settings.project)]
+    orphans = [it for it in ours if it.ref.parent not in settings.strict]
+    specs |= {it.key: absent(it) for it in ours if it.ref.parent in settings.strict}
+    specs |= {schema.key: schema for schema in _missing_schemas(specs, snapshot, abilities)}
+
+    planner = _Planner(Situation(settings, abilities, snapshot, specs, losses))
+    planned = planner.plan_all()
+    diffs, steps = _numbered([(d, s) for d, s in planned if s or d.notes or d.unmanaged])
+    return Plan(
+        spec_hash=digest([diff.desired for diff, _ in planned if diff.changes]),
+        state_fingerprint=digest([diff.live for diff, own in planned if own]),
+        settings=settings,
+        unmanaged_tables=tuple(it.name for it in others if not is_managed(it, settings.project)),
+        orphaned_tables=tuple(it.name for it in orphans),
+        in_sync=sum(not own for _, own in planned),
+        tables=diffs,
+        steps=steps,
+    )
+
+
+def absent(relation: Relation) -> Relation:
+    """The spec that says that this object must go."""
+    if isinstance(relation, Table):
+        return Table(name=relation.name, absent=True)
+    return replace(relation, absent=True)
+
+
+def _without_spec(specs: Mapping[str, Relation], snapshot: Snapshot) -> list[Relation]:
+    renamed = {
+        s.renamed_from for s in specs.values() if isinstance(s, Table) and s.key not in snapshot
+    }
+    return [
+        live.relation
+        for key, live in sorted(snapshot.items())
+        if isinstance(live.relation, Table | View) and key not in specs and key not in renamed
+    ]
+
+
+def _missing_schemas(
+    specs: Mapping[str, Relation], snapshot: Snapshot, abilities: Abilities
+) -> Iterator[Schema]:
+    for spec in specs.values():
+        if spec.absent:
+            continue
+        catalog = spec.name.partition(".")[0]
+        if isinstance(spec, Table) and spec.governed and spec.key not in snapshot:
+            raise NotThereYet(f"{spec.name} does not exist yet, and another tool makes it")
+        if abilities.needs_catalogs and catalog not in snapshot and catalog not in specs:
+            raise NotThereYet(
+                f"the catalog {catalog} does not exist, or you may not see it",
+                suggestion=f"A spec with `catalog: {catalog}` makes it.",
+            )
+        parent = spec.ref.parent
+        if "." in parent and parent not in snapshot and parent not in specs:
+            yield Schema(name=parent)
+
+
+class _Planner:
+    def __init__(self, situation: Situation) -> None:
+        self.situation = situation
+        self.specs, self.snapshot = situation.specs, situation.snapshot
+        self.depths = depths(self.specs)
+        self.deepest = max(self.depths.values(), default=0)
+        self.tables = {key: it for key, it in self.specs.items() if isinstance(it, Table)}
+        self.renamed = {
+            it.renamed_from: it
+            for it in self.tables.values()
+            if it.renamed_from in self.snapshot and it.key not in self.snapshot
+        }
+
+    def plan_all(self) -> list[tuple[Diff, list[Step]]]:
+        order = sorted(self.specs, key=lambda key: (self.depths[key], key))
+        planned = {key: self.plan_one(self.specs[key]) for key in order}
+        unkeyed = {
+            diff.live.name
+            for diff, steps in planned.values()
+            for step in steps
+            if diff.live
+            and isinstance(step.operation, op.DropConstraint)
+            and isinstance(step.operation.constraint, PrimaryKey)
+        }
+        if unkeyed:  # the foreign keys to those have to make way
+            self.situation = with_fields(self.situation, unkeyed=unkeyed)
+            planned |= {key: self.plan_one(table) for key, table in self.tables.items()}
+        return list(planned.values())
+
+    def find(self, spec: Relation) -> Live | None:
+        former = spec.renamed_from if isinstance(spec, Table) else None
+        return self.snapshot.get(spec.key) or self.snapshot.get(former or "")
+
+    def follow(self, key: ForeignKey) -> ForeignKey:
+        parent = self.renamed.get(key.references) or self.tables.get(key.references)
+        if parent is None:
+            return key
+        columns = renamed_names(key.referenced_columns, parent.columns)
+        return replace(key, references=parent.name, referenced_columns=columns)
+
+    def plan_one(self, spec: Relation) -> tuple[Diff, list[Step]]:
+        found, settings = self.find(spec), self.situation.settings
+        live = found.relation if found else None
+        facts = (
+            found.facts
+            if found
+            else Facts(kind=spec.kind, schema_exists=spec.ref.parent in self.snapshot)
+        )
+        diff = Diff(table=spec.name, facts=facts, desired=spec, live=live)
+        depth = self.depths[spec.key]
+        if spec.absent:
+            steps: Steps[Any] = Steps(
+                self.situation, spec, live or spec, facts, DROPPING + self.deepest - depth
+            )
+            if live and (is_managed(live, settings.project) or not isinstance(live, Table | View)):
+                steps.wave += live.kind != "view"
+                drop_steps(steps)
+        elif live and (why := _not_ours_to_change(spec, live, facts, settings)):
+            steps = Steps(self.situation, spec, spec, facts, depth)
+            steps.refuse(why, Change("claim_table"))
+        else:
+            whole = outcome(spec, live, settings, self.follow)
+            steps = self.steps_to(whole, live, facts, depth)
+            diff = replace(
+                diff,
+                unmanaged=left_alone(spec, whole),
+                notes=tuple(_spent_hints(spec, live)),
+                outcome=outcome_digest(whole) if steps.steps else "",
+            )
+        return replace(diff, changes=tuple(steps.changes)), steps.steps
+
+    def steps_to(
+        self, whole: Relation, live: Relation | None, facts: Facts, depth: int
+    ) -> Steps[Any]:
+        if isinstance(whole, Table):
+            steps = TableSteps(
+                self.situation, whole, live if isinstance(live, Table) else whole, facts, depth
+            )
+            steps.update() if live else steps.create()
+            return steps
+        now = live or replace(
+            whole, tags={}, grants={}, owner=None, privileges={}, grants_complete=False
+        )
+        simple = Steps(self.situation, whole, now, facts, depth)
+        simple_steps(simple)
+        return simple
+
+
+def _not_ours_to_change(
+    spec: Relation, live: Relation, facts: Facts, settings: Settings
+) -> str | None:
+    if live.kind != spec.kind:
+        return f"it is a {live.kind}, and the spec says {spec.kind}. Drop or rename that one first."
+    if isinstance(spec, Table) and isinstance(live, Table) and spec.governed:
+        missing = [c.name for c in spec.columns if c.name.lower() not in by_name(live.columns)]
+        return f"it has no column {missing[0]}. Take that out of the spec." if missing else None
+    if facts.unmodelled:
+        return f"{facts.unmodelled[0]}, which no spec can describe. Take its spec away."
+    owner = properties_of(live).get(state.PROJECT)
+    if owner and owner != settings.project:
+        return f"it belongs to the project '{owner}'. To take it over, unset its {state.PROJECT}."
+    said, found = (getattr(it, "location", None) for it in (spec, live))
+    if said and said.rstrip("/") != (found or "").rstrip("/"):
+        return (
+            f"its location is {found or 'a managed one'}, and cannot move. Make a new {spec.kind}."
+        )
+    return None
+
+
+def _spent_hints(spec: Relation, live: Relation | None) -> Iterator[str]:
+    if not (isinstance(spec, Table) and isinstance(live, Table)):
+        return
+    if spec.renamed_from and live.name == spec.name:
+        yield f"`renamed_from: {spec.renamed_from}` is done here"
+    hinted = [(path, column) for path, column in walk(spec.columns) if column.renamed_from]
+    there = {path for path, _ in walk(live.columns)} if hinted else set()
+    for path, column in hinted:
+        if path in there:
+            yield f"`renamed_from: {column.renamed_from}` is done here"
+
+
+def _numbered(planned: list[tuple[Diff, list[Step]]]) -> tuple[tuple[Diff, ...], tuple[Step, ...]]:
+    steps, offset = [], 0
+    for diff, own in planned:
+        steps += [replace(s, change=s.change + offset) if s.change >= 0 else s for s in own]
+        offset += len(diff.changes)
+    steps.sort(key=lambda step: step.wave)
+    numbered = tuple(replace(step, id=number) for number, step in enumerate(steps, 1))
+    return tuple(diff for diff, _ in planned), numbered

@@ -1,0 +1,104 @@
+"""The step that writes a table anew, and what the table is right after it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from stevin.model import operations as op
+from stevin.model import state
+from stevin.model.plans import Change
+from stevin.model.relations import Check, Table
+from stevin.model.sqltext import dotted
+from stevin.model.types import Column, altered, everywhere, folded, walk
+from stevin.planning import conversions
+from stevin.planning.differ import Retype
+from stevin.planning.rowwork import Converting, RowWork
+
+if TYPE_CHECKING:
+    from stevin.planning.tables import TableSteps
+
+
+def change_of(retype: Retype) -> Change:
+    return Change("change_type", ".".join(retype.path), repr(retype.before), repr(retype.after))
+
+
+def rewrite_steps(steps: "TableSteps", work: RowWork) -> None:
+    wanted = steps.wanted
+    if wanted.partitioned_by:
+        steps.take(op.ClusterBy)  # a clustered table cannot be replaced by a partitioned one
+    steps.changes += map(change_of, work.rewritten)
+    if work.repartitions:
+        old, new = list(steps.now.partitioned_by or ()), list(wanted.partitioned_by or ())
+        steps.changes.append(Change("set_partitioning", "", old, new))
+
+    done, loses = [], False
+    warnings: list[str] = []
+    table = replace(steps.now, partitioned_by=wanted.partitioned_by)
+    for converting in work.converting:
+        name, guard = converting.column.name, work.loss_guard(converting)
+        waived = bool(guard and not steps.guarded_by(guard))
+        overwrites = work.ignores_own_value(converting)
+        loses = loses or waived or overwrites
+        warnings += _warnings(converting, waived, overwrites)
+        # The guard is in the statement too, for the rows that arrive after the count.
+        failing = None if waived else converting.loss
+        value = conversions.unless(failing, converting.value, f"a value of {name} would be lost")
+        widens = not converting.using and all(
+            conversions.widens(r.before, r.after) for r in work.rewritten if r.path[0] == name
+        )
+        done.append(op.Conversion(name, value, widens))
+        table = replace(table, columns=altered(table.columns, (name,), type=converting.after))
+
+    abilities = steps.situation.abilities
+    if not abilities.rewrite_keeps_definition:
+        table = _as_replaced(table, wanted, {conversion.column.lower() for conversion in done})
+    before = _open_changes(steps)
+    only_widens = all(conversion.widens for conversion in done) and not work.repartitions
+    steps.copy(
+        op.Rewrite(table, tuple(done)),
+        risk="destructive" if loses else "rewrite",
+        warnings=tuple(warnings),
+        note="this back end widens a type by rewriting" if only_widens else None,
+    )
+    steps.restoring |= _open_changes(steps) - before
+
+
+def _open_changes(steps: "TableSteps") -> set[tuple[str, str]]:
+    return {(change.kind, change.path) for edit in steps.edits() for change in edit.changes}
+
+
+def _warnings(converting: Converting, waived: bool, overwrites: bool) -> Iterator[str]:
+    name = converting.column.name
+    if converting.using:
+        yield f"{name} becomes {converting.using}"
+    elif converting.loss:
+        yield f"this could change values of {name}; every row is checked first"
+    if overwrites:
+        yield f"that does not read {name}, so all of its values are replaced"
+    if waived:
+        yield f"that turns values of {name} into NULL"
+
+
+def _as_replaced(table: Table, wanted: Table, converted: set[str]) -> Table:
+    """What CREATE OR REPLACE … AS SELECT leaves. It cannot say NOT NULL, so a CHECK stands in."""
+
+    def loosened(column: Column) -> Column:
+        keeps = column.name.lower() not in converted
+        loose = everywhere(
+            column, lambda c: replace(c, nullable=True, comment=c.comment if keeps else None)
+        )
+        return replace(loose, default=None)
+
+    required = {folded(path) for path, column in walk(wanted.columns) if not column.nullable}
+    rule = " AND ".join(
+        f"{dotted(path)} IS NOT NULL"
+        for path, column in walk(table.columns)
+        if not column.nullable and folded(path) in required
+    )
+    bridge = (Check(state.NOT_NULL_BRIDGE, rule),) if rule else ()
+    return replace(
+        table,
+        columns=tuple(map(loosened, table.columns)),
+        constraints=(*table.constraints, *bridge),
+    )

@@ -1,0 +1,1 @@
+"""A plan as lines for a terminal, and as Markdown, HTML and JSON."""

@@ -1,0 +1,288 @@
+"""What a YAML spec may say. Reading and the JSON Schema both come from these classes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, TypeAlias
+
+from lely.errors import ConfigError
+from lely.toolkit.documents import Node, Reader, SchemaWriter, Shape, Text, shape_of
+from stevin.model.parsing import parse_type
+from stevin.model.sqltext import trimmed
+from stevin.model.types import Array, Column, DataType, Map, Struct
+
+
+class _Removable(Text):
+    """Text, or `null` to remove. A value that was simply left empty is neither."""
+
+    def read(self, node: Node, reader: Reader) -> Any:
+        if node.value is None and not node.text:
+            raise node.error(
+                "the value is missing", 'Write "" for empty text, or null to remove it.'
+            )
+        return None if node.value is None else super().read(node, reader)
+
+    def schema(self, writer: SchemaWriter) -> dict[str, Any]:
+        return {"type": ["string", "number", "boolean", "null"]}
+
+
+class _Sql(Text):
+    def read(self, node: Node, reader: Reader) -> Any:
+        if not (text := trimmed(super().read(node, reader))):
+            raise node.error("expected SQL, found nothing")
+        return text
+
+
+class _Type(Shape):
+    label = "a type"
+
+    def read(self, node: Node, reader: Reader) -> Any:
+        if isinstance(node.value, dict):
+            nested = shape_of(NestedType).read(node, reader)
+            return nested and nested.built
+        try:
+            return parse_type(Text().read(node, reader))
+        except ValueError as error:
+            cut = node.text and node.text.count("(") > node.text.count(")")
+            hint = "Inside {…}, put a type with a comma in quotes." if cut else None
+            raise node.error(str(error).strip(), hint) from None
+
+    def schema(self, writer: SchemaWriter) -> dict[str, Any]:
+        return {"anyOf": [{"type": "string"}, writer.of(shape_of(NestedType))]}
+
+
+Type: TypeAlias = Annotated[DataType, _Type()]
+Sql: TypeAlias = Annotated[str, _Sql()]
+Labels: TypeAlias = Mapping[str, Annotated[str | None, _Removable()]]
+Names: TypeAlias = tuple[str, ...]
+
+
+def _exactly_one(entry: object) -> None:
+    if sum(value is not None for value in vars(entry).values()) != 1:
+        raise ConfigError(f"expected exactly one of {', '.join(vars(entry))}")
+
+
+@dataclass
+class FieldEntry:
+    name: str
+    #: As text, such as `decimal(18,2)` or `array<string>`, or as a struct, array or map.
+    type: Type
+    nullable: bool = True
+    comment: str | None = None
+    #: Its earlier name. Without this, a new name is a drop and an add.
+    renamed_from: str | None = None
+
+
+@dataclass
+class ArrayEntry:
+    element: Type
+    #: Has no effect: Delta cannot hold an array's elements to NOT NULL.
+    contains_null: bool = True
+
+
+@dataclass
+class MapEntry:
+    key: Type
+    value: Type
+
+
+@dataclass
+class NestedType:
+    struct: tuple[FieldEntry, ...] | None = None
+    array: ArrayEntry | Type | None = None
+    map: MapEntry | None = None
+
+    def __post_init__(self) -> None:
+        _exactly_one(self)
+
+    @property
+    def built(self) -> DataType:
+        if self.map:
+            return Map(self.map.key, self.map.value)
+        if self.array:
+            return Array(self.array.element if isinstance(self.array, ArrayEntry) else self.array)
+        return Struct(
+            Column(f.name, f.type, f.nullable, f.comment or None, f.renamed_from)
+            for f in self.struct or ()
+        )
+
+
+@dataclass
+class MaskEntry:
+    function: str
+    using_columns: Names = ()
+
+
+@dataclass
+class IdentityEntry:
+    generated: Literal["always", "by_default", "by default"] = "always"
+    start: int = 1
+    increment: int = 1
+
+
+@dataclass
+class ColumnEntry(FieldEntry):
+    #: SQL over the row: fills this column when it is new, or converts it when its type changes.
+    using: Sql | None = None
+    tags: Labels | None = None
+    #: The function that masks it. `null` takes a mask away.
+    mask: MaskEntry | str | None = ""
+    identity: Literal["always", "by_default", "by default"] | IdentityEntry | None = None
+    #: SQL that computes it from the other columns.
+    generated: Sql | None = None
+    #: SQL for the value of a row that gives none.
+    default: Sql | None = None
+
+
+@dataclass
+class PrimaryKeyEntry:
+    columns: Names
+    name: str = ""
+    #: Whether the optimiser may trust the key.
+    rely: bool | None = None
+
+
+@dataclass(kw_only=True)
+class ForeignKeyEntry(PrimaryKeyEntry):
+    references: str
+    referenced_columns: Names
+
+
+@dataclass
+class CheckEntry:
+    name: str
+    expression: Sql
+
+
+@dataclass
+class ConstraintEntry:
+    primary_key: Names | PrimaryKeyEntry | None = None
+    foreign_key: ForeignKeyEntry | None = None
+    check: CheckEntry | None = None
+    #: The name of a constraint that must not exist.
+    drop: str | None = None
+
+    def __post_init__(self) -> None:
+        _exactly_one(self)
+
+
+@dataclass
+class RowFilterEntry:
+    function: str
+    columns: Names = ()
+
+
+@dataclass
+class HooksEntry:
+    before: Sql | None = None
+    after: Sql | None = None
+
+
+@dataclass
+class GrantEntry:
+    principal: str
+    #: All that the principal holds; `[]` revokes everything.
+    privileges: Names
+
+
+@dataclass
+class ParameterEntry:
+    name: str
+    type: Type
+
+
+@dataclass(kw_only=True)
+class Spec:
+    comment: str | None = None
+    grants: tuple[GrantEntry, ...] = ()
+    #: Whether the principals that `grants` leaves out lose what they hold.
+    grants_complete: bool = False
+    owner: str | None = None
+
+
+@dataclass(kw_only=True)
+class TaggedSpec(Spec):
+    #: `null` removes a tag. Those that are left out stay.
+    tags: Labels = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class TableSpec(TaggedSpec):
+    #: catalog.schema.table
+    table: str
+    columns: tuple[ColumnEntry, ...]
+    cluster_by: Literal["auto", "AUTO"] | Names = ()
+    #: `[]` for none. Left out, the partitioning stays.
+    partitioned_by: Names | None = None
+    #: `null` removes a property. Those that are left out stay.
+    properties: Labels = field(default_factory=dict)
+    constraints: tuple[ConstraintEntry, ...] = ()
+    #: `null` takes a row filter away.
+    row_filter: RowFilterEntry | Literal[""] | None = ""
+    #: Makes it an external table.
+    location: str | None = None
+    #: The table's earlier name, in the same schema.
+    renamed_from: str | None = None
+    #: All of its rows: a CSV file beside the spec, or a list of rows.
+    seed: Node | None = None
+    #: SQL that runs before and after the table's steps, when it has any.
+    hooks: HooksEntry = field(default_factory=HooksEntry)
+
+
+@dataclass(kw_only=True)
+class ViewSpec(TaggedSpec):
+    view: str
+    query: Sql
+    properties: Labels = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class FunctionSpec(Spec):
+    function: str
+    parameters: tuple[ParameterEntry, ...] = ()
+    returns: Type
+    body: Sql
+
+
+@dataclass(kw_only=True)
+class VolumeSpec(TaggedSpec):
+    volume: str
+    #: Makes it an external volume.
+    location: str | None = None
+
+
+@dataclass(kw_only=True)
+class SchemaSpec(TaggedSpec):
+    schema: str
+    #: Where its managed tables are stored.
+    location: str | None = None
+
+
+@dataclass(kw_only=True)
+class CatalogSpec(TaggedSpec):
+    catalog: str
+    #: Where its managed tables are stored.
+    location: str | None = None
+
+
+#: By the key that says which kind a file is.
+FORMS: Mapping[str, type[Spec]] = {
+    "table": TableSpec,
+    "view": ViewSpec,
+    "function": FunctionSpec,
+    "volume": VolumeSpec,
+    "schema": SchemaSpec,
+    "catalog": CatalogSpec,
+}
+
+#: The keys that `manage:` can rule out.
+ASPECT_KEYS = {
+    "comments": ("comment",),
+    "grants": ("grants", "grants_complete"),
+    "masks": ("mask",),
+    "owner": ("owner",),
+    "properties": ("properties",),
+    "row_filters": ("row_filter",),
+    "tags": ("tags",),
+}

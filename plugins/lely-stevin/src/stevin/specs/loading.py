@@ -1,0 +1,126 @@
+"""All of a project's specs, for one target."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from lely.errors import ConfigError, LelyError, Place, did_you_mean, raise_all
+from lely.toolkit.documents import Node, load_yaml
+from lely.toolkit.files import read_bytes
+from stevin.model.order import Cycle, depths
+from stevin.model.relations import Relation
+from stevin.model.sqltext import SqlSyntaxError
+from stevin.specs import ddl, lint, yaml_specs
+from stevin.specs.project import FILE_NAMES, Project, Target, UndefinedVariable, expanded, shown
+
+_ENDINGS = (".yml", ".yaml", ".sql")
+
+
+@dataclass(frozen=True)
+class LoadedSpec:
+    relation: Relation
+    path: Path
+    #: None for a SQL spec.
+    node: Node | None = field(default=None, repr=False)
+
+    def place(self, at: Iterable[str | int] = ()) -> Place:
+        """As near as the file has to where these keys and list positions lead."""
+        if (node := self.node) is None:
+            return Place(shown(self.path))
+        for step in at:
+            try:
+                node = node if node.text else node.value[step]
+            except (KeyError, IndexError, TypeError):
+                break
+        return node.place
+
+
+@dataclass(frozen=True)
+class Specs:
+    loaded: tuple[LoadedSpec, ...]
+    warnings: tuple[LelyError, ...] = ()
+
+    @property
+    def relations(self) -> list[Relation]:
+        return [spec.relation for spec in self.loaded]
+
+
+def load_specs(project: Project, target: Target, paths: Sequence[Path] = ()) -> Specs:
+    """Read and check the specs, and raise all that is wrong with them together."""
+    loaded: dict[str, LoadedSpec] = {}
+    errors: list[LelyError] = []
+    warnings: list[LelyError] = []
+    for path in spec_files(paths or [project.root / entry for entry in project.file.specs]):
+        try:
+            spec = load_spec(path, target)
+        except LelyError as error:
+            errors.append(error)
+            continue
+        first = loaded.setdefault(spec.relation.key, spec)
+        if first is not spec:
+            problem = f"{spec.relation.name} already has a spec, in {shown(first.path)}"
+            errors.append(ConfigError(problem, place=spec.place()))
+    relations = {key: spec.relation for key, spec in loaded.items()}
+    for spec in loaded.values():
+        for found in lint.findings(spec.relation, relations, project.not_managed):
+            problem_found = ConfigError(
+                found.message, place=spec.place(found.at), suggestion=found.suggestion
+            )
+            (errors if found.is_error else warnings).append(problem_found)
+    try:
+        depths(relations)
+    except Cycle as cycle:
+        cycle.place = loaded[cycle.keys[0]].place()
+        errors.append(cycle)
+    raise_all(errors)
+    return Specs(tuple(loaded.values()), tuple(warnings))
+
+
+def spec_files(entries: Iterable[Path]) -> Iterator[Path]:
+    found: dict[Path, None] = {}
+    for entry in entries:
+        if not entry.exists():
+            raise ConfigError("there is no such file or folder of specs", place=Place(shown(entry)))
+        for path in sorted(entry.rglob("*")) if entry.is_dir() else [entry]:
+            hidden = any(part.startswith(".") for part in path.parts[len(entry.parts) :])
+            is_config = path.name in (*FILE_NAMES, "lely.yml", "databricks.yml")
+            if path == entry or (path.suffix.lower() in _ENDINGS and not (hidden or is_config)):
+                found[path] = None
+    return iter(found)
+
+
+def load_spec(path: Path, target: Target) -> LoadedSpec:
+    file = shown(path)
+    if path.suffix.lower() != ".sql":
+        node = load_yaml(path, file)
+        return LoadedSpec(yaml_specs.read_spec(node, path.parent, target.vars), path, node)
+    text = ""
+    try:
+        text = read_bytes(path).decode("utf-8-sig").replace("\r\n", "\n")
+        text = expanded(text, target.vars)
+        return LoadedSpec(ddl.read_script(text), path)
+    except UnicodeError:
+        raise ConfigError("this is not UTF-8 text", place=Place(file)) from None
+    except (SqlSyntaxError, UndefinedVariable) as error:
+        line, column = (
+            text.count("\n", 0, error.offset) + 1,
+            error.offset - text.rfind("\n", 0, error.offset),
+        )
+        if isinstance(error, UndefinedVariable):
+            raise error.at(Place(file, line, column)) from None
+        raise ConfigError(str(error).strip(), place=Place(file, line, column)) from None
+
+
+def selected(relations: Sequence[Relation], patterns: Sequence[str]) -> list[Relation]:
+    """Those that a glob matches: by their own name, with their schema's, or in full."""
+
+    def matches(name: str, pattern: str) -> bool:
+        parts = name.split(".")
+        return any(fnmatchcase(".".join(parts[at:]), pattern.lower()) for at in range(len(parts)))
+
+    for pattern in patterns:
+        if not any(matches(it.name, pattern) for it in relations):
+            hint = did_you_mean(pattern, (it.name.rpartition(".")[2] for it in relations))
+            raise LelyError(f"no spec matches '{pattern}'", suggestion=hint, code="selection")
+    return [it for it in relations if not patterns or any(matches(it.name, p) for p in patterns)]

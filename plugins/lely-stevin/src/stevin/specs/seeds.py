@@ -1,0 +1,193 @@
+"""A table's reference rows, from a CSV file or from the spec. No cell may change on its way in."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+
+from lely.errors import ConfigError, Place, did_you_mean, raise_all
+from lely.toolkit.documents import Node
+from lely.toolkit.files import read_bytes
+from stevin.model.relations import Seed
+from stevin.model.types import INTEGERS, TEXTS, Column, Columns, Scalar, by_name
+from stevin.specs.project import shown
+
+MAX_ROWS = 1000
+_Row = tuple[Place, Sequence[str | None]]
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_MOMENT = re.compile(
+    r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?(?P<zone>Z|[+-]\d\d:\d\d)?)?)?", re.ASCII
+)
+
+
+def read_seed(node: Node, folder: Path, columns: Columns) -> Seed:
+    if isinstance(node.value, str):
+        (at, header), *rows = _from_csv(folder / node.value, columns)
+    elif isinstance(node.value, list):
+        (at, header), *rows = _from_spec(node, columns)
+    else:
+        raise node.error("expected the name of a CSV file, or a list of rows")
+    if len(rows) > MAX_ROWS:
+        raise ConfigError(
+            f"a seed has at most {MAX_ROWS:,} rows",
+            place=at,
+            suggestion="Load more with a pipeline.",
+        )
+    seeded = _seeded([name or "" for name in header], columns, at, has_rows=bool(rows))
+    raise_all(problem for row in rows for problem in _row_problems(row, seeded))
+    return Seed(tuple(column.name for column in seeded), tuple(tuple(cells) for _, cells in rows))
+
+
+def _from_spec(node: Node, columns: Columns) -> list[_Row]:
+    for row in node.value:
+        if not isinstance(row.value, dict) or any(cell.text is None for cell in row.value.values()):
+            raise row.error("a row maps column names to single values")
+    header = list(dict.fromkeys(key for row in node.value for key in row.value)) or [
+        columns[0].name
+    ]
+
+    def cell(row: Node, key: str) -> str | None:
+        found: Node | None = row.value.get(key)
+        return None if found is None or found.value is None else found.text
+
+    return [
+        (node.place, header),
+        *((r.place, [cell(r, key) for key in header]) for r in node.value),
+    ]
+
+
+def _from_csv(path: Path, columns: Columns) -> list[_Row]:
+    """From the header on: the line near the top that names the most columns, with any separator."""
+    file, known = shown(path), _by_any_name(columns)
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+    except UnicodeError:
+        raise ConfigError(
+            "this is not UTF-8 text", place=Place(file), suggestion="Save it as CSV UTF-8."
+        ) from None
+
+    def named(row: _Row) -> int:
+        return sum((cell or "").strip().lower() in known for cell in row[1])
+
+    best: list[_Row] = []
+    failure = None
+    for separator in ",;\t|":
+        rows, broken = _lines(text, separator, file)
+        start = max(range(len(rows[:20])), key=lambda at: named(rows[at]), default=0)
+        if separator == "," or (rows and (not best or named(rows[start]) > named(best[0]))):
+            best, failure = rows[start:], broken
+    if failure or not best:
+        raise failure or ConfigError("the file has no header", place=Place(file))
+    width = max(at for at, cell in enumerate(best[0][1], 1) if cell)
+    return [(at, cells if any(cells[width:]) else cells[:width]) for at, cells in best]
+
+
+def _lines(text: str, separator: str, file: str) -> tuple[list[_Row], ConfigError | None]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+    rows: list[_Row] = []
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                rows.append((Place(file, reader.line_num), [cell or None for cell in cells]))
+            if len(rows) > MAX_ROWS + 20:
+                break
+    except csv.Error as error:
+        return rows, ConfigError(f"invalid CSV: {error}", place=Place(file, reader.line_num))
+    return rows, None
+
+
+def _by_any_name(columns: Columns) -> dict[str, Column]:
+    """While a column says `renamed_from`, a seed may still call it that."""
+    return {c.renamed_from.lower(): c for c in columns if c.renamed_from} | by_name(columns)
+
+
+def _seeded(header: list[str], columns: Columns, at: Place, *, has_rows: bool) -> list[Column]:
+    known, left, seeded = _by_any_name(columns), by_name(columns), []
+    for name in header:
+        column = known.get(name.strip().lower())
+        if column is None or not left.pop(column.name.lower(), None):
+            problem = f"the seed's column '{name}' is not in the table, or is there twice"
+            raise ConfigError(problem, place=at, suggestion=did_you_mean(name, left))
+        if column.type.children or column.type.name in ("variant", "geography", "geometry"):
+            raise ConfigError(
+                f"a seed cannot fill {column.name}, of type {column.type!r}", place=at
+            )
+        if column.identity and column.identity.always:
+            raise ConfigError(
+                f"a seed cannot fill {column.name}, which is always generated", place=at
+            )
+        seeded.append(column)
+    for column in left.values():
+        if has_rows and not (
+            column.nullable or column.default or column.identity or column.generated
+        ):
+            raise ConfigError(f"the seed lacks {column.name}, which is NOT NULL", place=at)
+    return seeded
+
+
+def _row_problems(row: _Row, columns: list[Column]) -> Iterator[ConfigError]:
+    at, cells = row
+    if len(cells) != len(columns):
+        yield ConfigError(
+            f"this row has {len(cells)} cells, and the header {len(columns)}", place=at
+        )
+        return
+    for column, cell in zip(columns, cells, strict=True):
+        assert isinstance(column.type, Scalar)
+        if cell is None and not column.nullable:
+            yield ConfigError(f"{column.name} is empty, and is NOT NULL", place=at)
+        elif cell is not None and (wanted := _misfit(cell, column.type)):
+            problem = f"'{cell[:80]}' does not fit {column.name}, of type {column.type!r}"
+            yield ConfigError(problem, place=at, suggestion=f"Write {wanted}.")
+
+
+def _misfit(cell: str, kind: Scalar) -> str | None:
+    """What the cell should be like, if it is not."""
+    text, name = cell.strip(" "), kind.name
+    if name in TEXTS:
+        return (
+            f"at most {kind.size[0]} characters" if kind.size and len(cell) > kind.size[0] else None
+        )
+    if name == "boolean":
+        return None if text.lower() in ("true", "false", "yes", "no", "1", "0") else "true or false"
+    if name in INTEGERS:
+        limit = 1 << (8 << INTEGERS.index(name)) - 1
+        fits = re.fullmatch(r"[+-]?[0-9]{1,30}", text) and -limit <= int(text) < limit
+        return None if fits else f"a whole number from {-limit} to {limit - 1}, without separators"
+    if name == "decimal":
+        whole, scale = kind.size[0] - kind.size[1], kind.size[1]
+        digits = (
+            f"{Decimal(text):f}".lstrip("+-0").partition(".") if _NUMBER.fullmatch(text) else None
+        )
+        fits_decimal = digits and len(digits[0]) <= whole and len(digits[2].rstrip("0")) <= scale
+        return (
+            None
+            if fits_decimal
+            else f"a number with at most {whole} digits before the point and {scale} after it"
+        )
+    if name in ("float", "double"):
+        finite = _NUMBER.fullmatch(text) and abs(float(text)) < (
+            3.5e38 if name == "float" else math.inf
+        )
+        return (
+            None if finite or text in ("NaN", "Infinity", "-Infinity") else "a number like 1234.5"
+        )
+    if name == "date":
+        return None if len(text) == 10 and _is_moment(text, zoned=False) else "a date as YYYY-MM-DD"
+    if name.startswith("timestamp"):
+        return (
+            None if _is_moment(text, zoned=name == "timestamp") else "a time as YYYY-MM-DD HH:MM:SS"
+        )
+    return None
+
+
+def _is_moment(text: str, *, zoned: bool) -> bool:
+    found = _MOMENT.fullmatch(text)
+    try:
+        return bool(found and (zoned or not found["zone"]) and datetime.fromisoformat(text))
+    except ValueError:
+        return False

@@ -1,0 +1,154 @@
+"""A YAML spec to the model."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from lely.errors import did_you_mean
+from lely.toolkit.documents import Node, Reader, SchemaWriter, Shape, read, shape_of
+from stevin.model import relations as model
+from stevin.model.relations import Relation
+from stevin.model.types import NO_MASK, Column, Identity, Mask
+from stevin.specs import forms, seeds
+from stevin.specs.project import UndefinedVariable, expanded
+
+
+class _Expanding(Reader):
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        super().__init__()
+        self.variables = variables
+
+    def read(self, shape: Shape, node: Node) -> Any:
+        if type(node.value) is str and "${" in node.value:
+            try:
+                text = expanded(node.value, self.variables)
+            except UndefinedVariable as error:
+                self.problems.append(error.at(node.place))
+                return None
+            node = node.holding(text, text)
+        return super().read(shape, node)
+
+
+def read_spec(node: Node, folder: Path, variables: Mapping[str, str]) -> Relation:
+    keys = node.value if isinstance(node.value, dict) else {}
+    kind = next((kind for kind in forms.FORMS if kind in keys), None)
+    if kind is None:
+        hint = did_you_mean(next(iter(keys), ""), forms.FORMS)
+        raise node.error(f"a spec has one of the keys {', '.join(forms.FORMS)}", hint)
+    spec = read(shape_of(forms.FORMS[kind]), node, _Expanding(variables))
+    common = {
+        "name": getattr(spec, kind).lower(),
+        "comment": spec.comment or None,
+        "tags": getattr(spec, "tags", {}),
+        "grants": _grants(spec.grants, node),
+        "grants_complete": spec.grants_complete,
+        "owner": model.principal(spec.owner) if spec.owner else None,
+    }
+    match spec:
+        case forms.TableSpec():
+            return _table(spec, folder, common)
+        case forms.ViewSpec():
+            return model.View(query=spec.query, properties=spec.properties, **common)
+        case forms.FunctionSpec():
+            parameters = tuple(model.Parameter(p.name, p.type) for p in spec.parameters)
+            return model.Function(
+                parameters=parameters, returns=spec.returns, body=spec.body, **common
+            )
+    places: dict[str, type[Relation]] = {
+        "volume": model.Volume,
+        "schema": model.Schema,
+        "catalog": model.Catalog,
+    }
+    return places[kind](**common, **{"location": spec.location})
+
+
+def _grants(entries: tuple[forms.GrantEntry, ...], node: Node) -> dict[str, tuple[str, ...]]:
+    grants = {}
+    for at, entry in enumerate(entries):
+        if (who := model.principal(entry.principal)) in grants:
+            raise node.value["grants"].value[at].error(f"'{who}' is listed twice")
+        grants[who] = tuple(sorted({model.privilege(name) for name in entry.privileges}))
+    return grants
+
+
+def _table(spec: forms.TableSpec, folder: Path, common: dict[str, Any]) -> model.Table:
+    columns, former = tuple(map(_column, spec.columns)), (spec.renamed_from or "").lower()
+    row_filter = None if spec.row_filter == "" else model.NO_ROW_FILTER
+    if spec.row_filter:
+        row_filter = model.RowFilter(spec.row_filter.function.lower(), spec.row_filter.columns)
+    if former and "." not in former:
+        former = f"{common['name'].rpartition('.')[0]}.{former}"
+    return model.Table(
+        columns=columns,
+        cluster_by=() if isinstance(spec.cluster_by, str) else spec.cluster_by,
+        cluster_auto=isinstance(spec.cluster_by, str),
+        partitioned_by=spec.partitioned_by,
+        properties=spec.properties,
+        constraints=tuple(_constraint(entry) for entry in spec.constraints if entry.drop is None),
+        dropped_constraints=tuple(entry.drop for entry in spec.constraints if entry.drop),
+        row_filter=row_filter,
+        location=spec.location,
+        renamed_from=former or None,
+        seed=seeds.read_seed(spec.seed, folder, columns) if spec.seed else None,
+        hooks=model.Hooks(spec.hooks.before, spec.hooks.after),
+        **common,
+    )
+
+
+def _column(entry: forms.ColumnEntry) -> Column:
+    return Column(
+        entry.name,
+        entry.type,
+        entry.nullable,
+        entry.comment or None,
+        entry.renamed_from,
+        entry.using,
+        entry.tags or {},
+        _mask(entry.mask),
+        _identity(entry.identity),
+        entry.generated,
+        entry.default,
+    )
+
+
+def _mask(entry: forms.MaskEntry | str | None) -> Mask | None:
+    if isinstance(entry, forms.MaskEntry):
+        return Mask(entry.function.lower(), entry.using_columns)
+    return NO_MASK if entry is None else Mask(entry.lower()) if entry else None
+
+
+def _identity(entry: forms.IdentityEntry | str | None) -> Identity | None:
+    if isinstance(entry, forms.IdentityEntry):
+        return Identity(entry.generated == "always", entry.start, entry.increment)
+    return Identity(entry == "always") if entry else None
+
+
+def _constraint(entry: forms.ConstraintEntry) -> model.Constraint:
+    if entry.check:
+        return model.Check(entry.check.name, entry.check.expression)
+    if key := entry.foreign_key:
+        references = key.references.lower()
+        return model.ForeignKey(key.columns, references, key.referenced_columns, key.name, key.rely)
+    if isinstance(primary := entry.primary_key, forms.PrimaryKeyEntry):
+        return model.PrimaryKey(primary.columns, primary.name, primary.rely)
+    return model.PrimaryKey(primary or ())
+
+
+def spec_schema(not_managed: Collection[str] = ()) -> dict[str, Any]:
+    """The JSON Schema of a spec, without the keys that the project leaves to other tools."""
+    ruled_out = {key for aspect in not_managed for key in forms.ASPECT_KEYS.get(aspect, ())}
+
+    def pruned(schema: Any, holds_keys: bool = False) -> Any:
+        if isinstance(schema, list):
+            return [pruned(item) for item in schema]
+        if not isinstance(schema, dict):
+            return schema
+        return {
+            key: pruned(value, key == "properties" and not holds_keys)
+            for key, value in schema.items()
+            if not (holds_keys and key in ruled_out)
+        }
+
+    writer = SchemaWriter()
+    kinds = [writer.of(shape_of(form)) for form in forms.FORMS.values()]
+    return dict(pruned(writer.document({"anyOf": kinds})))

@@ -1,0 +1,200 @@
+"""The lely step `stevin`."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lely.errors import LelyError
+from lely.model import (
+    Change,
+    Difference,
+    Finding,
+    Item,
+    Output,
+    Overview,
+    Reconciliation,
+    Skip,
+    StepPlan,
+)
+from lely.step import Context
+from stevin import api
+from stevin.errors import NotThereYet
+from stevin.model.state import digest
+from stevin.render import formats
+from stevin.render.tree import remarks, trees
+
+STARTER = Path(__file__).parent / "starter"
+
+
+@dataclass(frozen=True)
+class StevinOptions:
+    #: stevin's project file.
+    config: str = "stevin.yml"
+    #: stevin's target; by default the one with the name of lely's.
+    target: str | None = None
+    #: Globs that choose among the specs.
+    select: tuple[str, ...] = ()
+    #: Whether `lely destroy` drops this project's tables and views.
+    destroy: bool = False
+    #: How many objects are read or changed at once.
+    parallel: int = 8
+    #: Read every table by SQL, and trust no bulk read.
+    deep: bool = False
+
+    def __post_init__(self) -> None:
+        if self.parallel < 1:
+            raise ValueError("parallel is at least 1")
+
+
+def opened(
+    options: StevinOptions, ctx: Context[Any]
+) -> tuple[api.Project, api.Target, api.Backend]:
+    """The project, target and back end of a `stevin` step, also for a step that is linked to it."""
+    project = api.Project.load(ctx.root / options.config)
+    target = project.target(options.target or ctx.target)
+    if not (target.lakehouse or ctx.connection):
+        raise LelyError(
+            f"stevin's target '{target.name}' is on Databricks, and this run is not signed in",
+            suggestion="Name a profile with -p, or give the target a `lakehouse`.",
+            code="sign-in",
+        )
+    if target.profile and ctx.connection:
+        from lely.databricks import sign_in
+
+        sign_in(ctx.env, target.profile, only=ctx.connection.host)  # refuses another workspace
+    backend = api.connect(
+        project, target, connection=ctx.connection, env=ctx.env, parallel=options.parallel
+    )
+    return project, target, backend
+
+
+def step_plan(plan: api.Plan, outputs: dict[str, object] | None = None) -> StepPlan:
+    """One change for each object, with its tree as the detail."""
+    changes = []
+    for diff, steps, lines in trees(plan, own_numbers=True):
+        # Approval compares the detail. This holds it to all that the tree does not spell out.
+        fingerprint = digest((diff.live, diff.desired, [step.sql for step in steps]))[:8]
+        changes.append(
+            Change(
+                diff.key,
+                diff.action,
+                f"{diff.desired.kind} {diff.table}",
+                destructive=any(step.risk == "destructive" for step in steps),
+                detail=(*lines, f"fingerprint {fingerprint}"),
+            )
+        )
+    return StepPlan(
+        tuple(changes),
+        outputs=outputs or {},
+        notes=tuple(remarks(plan)),
+        payload=formats.plan_data(plan),
+        view=formats.html_view(plan) if changes else None,
+    )
+
+
+def carry_out(plan: StepPlan, backend: api.Backend, ctx: Context[Any]) -> None:
+    """Apply what `step_plan` gave. lely has seen to consent."""
+    steps = formats.plan_from_data(plan.payload).only({change.key for change in plan.changes})
+    api.apply(
+        steps,
+        backend,
+        allow_destructive=True,
+        observer=lambda step: ctx.log.info(f"{step.table}: {step.title}"),
+    )
+
+
+class Stevin:
+    """Keeps Delta tables, and what belongs with them, as their specs say."""
+
+    Options = StevinOptions
+    #: `lely restore` may hand it some of its changes.
+    selective = True
+    outputs = (
+        Output("names", doc="The full name of every table and view."),
+        Output(
+            "tables.<name>",
+            doc="A table's or view's full name, by its last part if that is unique.",
+        ),
+        Output(
+            "lakehouse",
+            doc="The folder of a local target, from lely's project; empty on Databricks.",
+        ),
+    )
+
+    def plan(self, ctx: Context[StevinOptions]) -> StepPlan:
+        project, target, backend = opened(ctx.options, ctx)
+        specs = api.load_specs(project, target)
+        outputs = _outputs(specs, target, ctx.root)
+        if ctx.purpose in ("destroy", "status"):
+            return StepPlan(outputs=outputs)
+        try:
+            plan = api.plan(
+                project,
+                target,
+                backend,
+                select=ctx.options.select,
+                deep=ctx.options.deep,
+                specs=specs,
+            )
+        except NotThereYet as error:
+            return StepPlan(outputs=outputs, waiting=error.message)
+        return step_plan(plan, outputs)
+
+    def review(self, ctx: Context[StevinOptions], plan: StepPlan) -> list[Finding]:
+        """A step that cannot be taken stops the run before any other has begun."""
+        steps = plan.payload["steps"] if plan.payload else ()
+        keys = {change.key for change in plan.changes}
+        return [
+            Finding(s["refusal"], True, s["key"])
+            for s in steps
+            if s["sql"] is None and s["key"] in keys
+        ]
+
+    def apply(self, ctx: Context[StevinOptions], plan: StepPlan) -> None:
+        if plan.changes:
+            carry_out(plan, opened(ctx.options, ctx)[2], ctx)
+
+    def plan_destroy(self, ctx: Context[StevinOptions]) -> StepPlan | Skip:
+        if not ctx.options.destroy:
+            return Skip("tables are dropped only with the option `destroy: true`")
+        return step_plan(api.plan_destroy(*opened(ctx.options, ctx), select=ctx.options.select))
+
+    destroy = apply
+
+    def overview(self, ctx: Context[StevinOptions]) -> Overview:
+        found = api.list_objects(*opened(ctx.options, ctx), select=ctx.options.select)
+        return Overview(
+            tuple(
+                Item(ref.kind, ref.key, ref.name.rpartition(".")[2], exists)
+                for ref, exists in found.items()
+            )
+        )
+
+    def reconcile(self, ctx: Context[StevinOptions], plan: StepPlan) -> Reconciliation:
+        """There is no state to say which side moved, so a difference has no known cause."""
+        whole = formats.plan_from_data(plan.payload)
+        differences = [
+            Difference(
+                c.key, "missing" if c.action == "create" else "unknown", c.summary, c.detail[:-1]
+            )
+            for c in plan.changes
+        ]
+        differences += [
+            Difference(name, "unmanaged", "no spec")
+            for name in (*whole.unmanaged_tables, *whole.orphaned_tables)
+        ]
+        return Reconciliation(tuple(differences), whole.in_sync)
+
+
+def _outputs(specs: api.Specs, target: api.Target, root: Path) -> dict[str, object]:
+    names = sorted(it.name for it in specs.relations if it.kind in ("table", "view"))
+    uses = Counter(name.rpartition(".")[2] for name in names)
+    return {
+        "names": names,
+        "lakehouse": os.path.relpath(target.lakehouse, root) if target.lakehouse else "",
+        **{
+            f"tables.{short}": name for name in names if uses[short := name.rpartition(".")[2]] == 1
+        },
+    }

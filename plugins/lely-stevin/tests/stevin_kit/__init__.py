@@ -1,0 +1,1 @@
+"""Helpers and stand-ins for the tests of stevin, and of plugins that build on it."""
