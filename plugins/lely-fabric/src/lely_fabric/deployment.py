@@ -1,0 +1,176 @@
+"""Carries out changes, many at once. The state is saved before and after each of them."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from dataclasses import replace as altered
+from graphlib import TopologicalSorter
+from itertools import accumulate, groupby
+
+from msgspec.structs import replace
+
+from lely.errors import LelyError, raise_all
+from lely.toolkit.masking import mask
+from lely_fabric import parts
+from lely_fabric.model import Begun, Deployed, LiveItem, Record, SourceItem, Verdict
+from lely_fabric.service import WORKERS, FabricError, at_once
+from lely_fabric.workspace import Workspace
+
+
+@dataclass
+class Deployment:
+    workspace: Workspace
+    source: Mapping[str, SourceItem]
+    #: The workspace's items by their source keys. It grows as items are created.
+    ids: dict[str, str]
+    state: Deployed
+    #: None when nothing is recorded, as in a restore.
+    store: Callable[[Deployed], None] | None
+    log: Callable[[str], None]
+
+    def save(self) -> None:
+        if self.store:
+            self.store(self.state)
+
+    def record(self, verdict: Verdict, record: Record) -> None:
+        self.state.items.pop(verdict.recorded_as or "", None)
+        self.state.items[self.source[verdict.key].identity] = record
+
+    def deploy(self, verdicts: Sequence[Verdict]) -> None:
+        self._make_folders(self.source[verdict.key].folder for verdict in verdicts)
+        empty = [replace(verdict, after=()) for verdict in verdicts if verdict.hollow]
+        self._in_order(empty, self._create_empty)
+        self._in_order(verdicts, self._send)
+
+    def delete(self, verdicts: Sequence[Verdict]) -> None:
+        def delete_one(verdict: Verdict) -> None:
+            self.workspace.delete("items", str(verdict.id))
+            self.log(f"{verdict.key}: deleted")
+
+        for _, of_one_type in groupby(verdicts, lambda v: self.workspace.items[str(v.id)].type):
+            at_once(delete_one, group := list(of_one_type))
+            for verdict in group:
+                del self.state.items[str(verdict.recorded_as)]
+            self.save()
+
+    def delete_folders(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            self.workspace.delete("folders", self.workspace.folders[path])
+        self.state.folders -= set(paths)
+        self.save()
+
+    def _make_folders(self, folders: Iterable[str]) -> None:
+        paths = {
+            path
+            for folder in filter(None, folders)
+            for path in accumulate(folder.split("/"), "{}/{}".format)
+            if path not in self.workspace.folders
+        }
+        self.state.folders |= paths
+        self.save()
+        for _, level in groupby(sorted(paths, key=_depth), _depth):
+            at_once(self.workspace.create_folder, level)
+
+    def _in_order(self, verdicts: Sequence[Verdict], work: Callable[[Verdict], Record]) -> None:
+        """After a failure nothing more is begun, and what has begun is seen to its end."""
+        todo = {verdict.key: verdict for verdict in verdicts}
+        graph = TopologicalSorter({v.key: [k for k in v.after if k in todo] for v in verdicts})
+        graph.prepare()
+        ready = deque(graph.get_ready())
+        running: dict[Future[Record], Verdict] = {}
+        errors: list[LelyError] = []
+        with ThreadPoolExecutor(WORKERS) as pool:
+            while True:
+                room = 0 if errors else min(len(ready), WORKERS - len(running))
+                starting = [todo[ready.popleft()] for _ in range(room)]
+                for verdict in starting:
+                    self._begin(verdict)
+                self.save()  # one write for all that has ended and all that begins
+                running |= {pool.submit(work, verdict): verdict for verdict in starting}
+                if not running:
+                    break
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    verdict = running.pop(future)
+                    try:
+                        self.record(verdict, future.result())
+                        graph.done(verdict.key)
+                    except LelyError as error:
+                        self._failed(verdict, error)
+                        errors.append(LelyError(f"{verdict.key}: {error}", code=error.code))
+                ready += graph.get_ready()
+        raise_all(errors)
+
+    def _begin(self, verdict: Verdict) -> None:
+        """Note the intent, so that the next run knows this work for ours if this one dies."""
+        assert verdict.goal and verdict.change
+        item, records = self.source[verdict.key], self.state.items
+        values = {t: self.ids.get(to.key, t) for t, to in item.references.items()}
+        goal = replace(verdict.goal, values=values)
+        before = records.get(item.identity) or records.get(verdict.recorded_as or "")
+        if verdict.key not in self.ids:
+            before = replace(goal, source="")
+        elif before is None:  # someone else's, until it is overwritten
+            return
+        change = altered(verdict.change, detail=tuple(map(mask, verdict.change.detail)))
+        self.record(verdict, replace(before, begun=Begun(change, goal, verdict.hollow)))
+
+    def _failed(self, verdict: Verdict, error: LelyError) -> None:
+        identity = self.source[verdict.key].identity
+        record = self.state.items.get(identity)
+        if record and verdict.key in self.ids:
+            self.state.items[identity] = replace(record, id=record.id or self.ids[verdict.key])
+        elif record and isinstance(error, FabricError):  # it certainly was not created
+            del self.state.items[identity]
+
+    def _create_empty(self, verdict: Verdict) -> Record:
+        item = self.source[verdict.key]
+        self.ids[item.key] = self.workspace.create(item, {})
+        begun = self.state.items[item.identity]
+        return replace(begun, id=self.ids[item.key], seen=self._read_back(item, {}))
+
+    def _send(self, verdict: Verdict) -> Record:
+        assert verdict.goal
+        item, workspace = self.source[verdict.key], self.workspace
+        values = {
+            token: workspace.attribute(self.source[to.key].type, self.ids[to.key], to.attribute)
+            for token, to in item.references.items()
+        }
+        definition = parts.filled(item.parts, values)
+        if item.key not in self.ids:
+            self._create(item, definition)
+        elif verdict.hollow or "definition" in verdict.aspects:
+            workspace.define(self.ids[item.key], item.type, definition)
+        item_id = self.ids[item.key]
+        if "name" in verdict.aspects or "description" in verdict.aspects:
+            workspace.relabel(item_id, item)
+        if "folder" in verdict.aspects:
+            workspace.move(item_id, item.folder)
+        is_sent = verdict.id is None or "definition" in verdict.aspects
+        seen = self._read_back(item, values) if is_sent else verdict.goal.seen
+        if is_sent or "setup" in verdict.aspects or verdict.resumed:
+            workspace.set_up(item_id, item)
+        self.log(f"{item.key}: {'updated' if verdict.id else 'created'}")
+        return replace(verdict.goal, id=item_id, seen=seen, values=values)
+
+    def _create(self, item: SourceItem, definition: parts.Parts) -> None:
+        eventhouse = f"{item.name}.Eventhouse"
+        is_default = item.type == "KQLDatabase" and eventhouse in self.source
+        if is_default and (item_id := self.workspace.default_database(item.name)):
+            self.ids[item.key] = item_id
+            self.workspace.define(item_id, item.type, definition)
+            self.workspace.relabel(item_id, item)
+        else:
+            self.ids[item.key] = self.workspace.create(item, definition)
+
+    def _read_back(self, item: SourceItem, values: Mapping[str, str]) -> str:
+        """What Fabric made of the definition, so that no rewrite of its own is taken for drift."""
+        if not (item.parts and self.store):
+            return ""
+        live = LiveItem(item.type, item.name, id=self.ids[item.key])
+        found = self.workspace.with_definition(live, item.parts).parts
+        return "" if found is None else parts.fingerprint(parts.normal(found), values)
+
+
+def _depth(path: str) -> int:
+    return path.count("/")

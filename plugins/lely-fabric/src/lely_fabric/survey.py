@@ -1,0 +1,66 @@
+"""Gathers what the comparison needs: the rewritten source, the workspace and the state."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+
+from msgspec.structs import replace
+
+from lely_fabric import kinds
+from lely_fabric.comparison import Records, departed, paired
+from lely_fabric.model import LiveItem, SourceItem
+from lely_fabric.parts import Parts
+from lely_fabric.service import at_once
+from lely_fabric.workspace import Workspace
+
+EXPORT_BATCH = 200
+
+
+def surveyed(
+    workspace: Workspace, source: Sequence[SourceItem], records: Records
+) -> list[LiveItem]:
+    """The workspace's items, each with as much as its verdict depends on."""
+    live = dict(workspace.items)
+    pairs = paired(source, list(live.values()), records)
+    found = {pair.item.key: pair.live for pair in pairs if pair.live}
+    #: The definitions to read, by ID, each with the parts whose format it should have.
+    wanted: dict[str, Parts] = {
+        pair.live.id: pair.item.parts
+        for pair in pairs
+        if pair.live and pair.item.parts and not pair.item.problems
+    }
+
+    references = {to for item in source for to in item.references.values() if to.key in found}
+    for to in references:
+        if to.attribute != "id":
+            item = live[found[to.key].id]
+            value = workspace.attribute(item.type, item.id, to.attribute)
+            live[item.id] = replace(item, attributes={**item.attributes, to.attribute: value})
+
+    # The bulk export only screens. It has no formats, so whatever differs is read again.
+    screened = live | {
+        item_id: replace(live[item_id], parts=definition)
+        for item_id, definition in _exported(workspace, list(wanted)).items()
+    }
+    for pair in paired(source, list(screened.values()), records):
+        if pair.live and pair.same_definition:
+            live[pair.live.id] = pair.live
+            del wanted[pair.live.id]
+
+    leaving = list(departed(pairs, list(live.values()), records))
+    for at, item in leaving:
+        if item.id != records[at].id and item.type not in kinds.HOLD_DATA:
+            wanted[item.id] = {}
+    for item in at_once(lambda at: workspace.with_definition(live[at], wanted[at]), wanted):
+        live[item.id] = item
+
+    if any(item.type == "Eventhouse" for _, item in leaving):
+        for item in [item for item in live.values() if item.type == "KQLDatabase"]:
+            parent = workspace.properties(item.type, item.id)["parentEventhouseItemId"]
+            live[item.id] = replace(item, parent=parent)
+    return list(live.values())
+
+
+def _exported(workspace: Workspace, ids: list[str]) -> Mapping[str, Parts]:
+    batches = [ids[start : start + EXPORT_BATCH] for start in range(0, len(ids), EXPORT_BATCH)]
+    found = dict(chain.from_iterable(b.items() for b in at_once(workspace.exported, batches)))
+    return {item_id: found[item_id] for item_id in ids if item_id in found}

@@ -1,0 +1,1 @@
+"""A stand-in for the Fabric API, and ways to write items for it."""
