@@ -1,17 +1,15 @@
 """The source, the workspace and the last deployment, compared. Nothing here does I/O."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 
 from msgspec.structs import replace
 
 from lely.model import Cause, Change
+from lely.toolkit.text import count
 from lely_fabric import kinds, parts
 from lely_fabric.model import Aspect, LiveItem, Record, SourceItem, Verdict, token
 from lely_fabric.ordering import ordered
-
-Records = Mapping[str, Record]
+from lely_fabric.pairing import Pair, Records, departed, paired
 
 _WHY: dict[Cause, str] = {
     "source": "changed in the source",
@@ -21,6 +19,7 @@ _WHY: dict[Cause, str] = {
     "unchecked": "cannot be read, and is not recorded as deployed",
 }
 _LABELS: tuple[Aspect, ...] = ("name", "description", "folder")
+_VERBS: dict[tuple[Aspect, ...], str] = {("name",): "rename", ("folder",): "move"}
 
 
 def compare(
@@ -28,244 +27,176 @@ def compare(
 ) -> list[Verdict]:
     """A verdict on every item, in the order of deployment. `records` is None without a state."""
     pairs = paired(source, workspace, records or {})
-    verdicts = ordered(source, workspace, [pair.verdict(records is not None) for pair in pairs])
-    return verdicts + leftovers(pairs, workspace, records or {})
+    verdicts = [_verdict(pair, has_state=records is not None) for pair in pairs]
+    return ordered(source, workspace, verdicts) + _leftovers(pairs, workspace, records or {})
 
 
-@dataclass
-class Pair:
-    """A source item, with its counterpart in the workspace and its record."""
+def _verdict(pair: Pair, *, has_state: bool) -> Verdict:
+    item, live = pair.item, pair.live
+    if item.problems:
+        return Verdict(item.key, "blocked", "; ".join(item.problems), id=live.id if live else None)
+    goal = Record(
+        item.type, item.name, item.folder, item.description, source=pair.source, setup=item.setup
+    )
+    verdict = _existing(pair, live, goal) if live else _absent(pair, goal, has_state)
+    begun = pair.record.begun if pair.record else None
+    verdict = replace(verdict, recorded_as=pair.recorded_as, resumed=begun is not None)
+    if live and begun and verdict.cause in (None, "source") and begun.goal.same_source(goal):
+        # The very change that was approved, so that its plan file can be applied again.
+        summary = "a run that was deploying it did not finish"
+        goal = replace(verdict.goal or goal, owned=begun.goal.owned)
+        return replace(verdict, cause="source", summary=summary, change=begun.change, goal=goal)
+    return verdict
 
-    item: SourceItem
-    recorded_as: str | None
-    record: Record | None
-    live: LiveItem | None = None
-    #: What each token stands for now. All pairs share it.
-    known: Mapping[str, str] = field(default_factory=dict)
 
-    @cached_property
-    def values(self) -> dict[str, str]:
-        return {t: self.known[t] for t in self.item.references if t in self.known}
+def _absent(pair: Pair, goal: Record, has_state: bool) -> Verdict:
+    item, record = pair.item, pair.record
+    cause: Cause
+    if record is None or record.id is None:
+        cause, why = ("source" if has_state else "missing"), "not in the workspace"
+    elif record.same_source(goal):
+        cause, why = "missing", "deleted from the workspace"
+    else:
+        cause, why = "both", "deleted from the workspace, and changed in the source"
+    detail = [f"folder: {item.folder}"] if item.folder else []
+    if item.parts:
+        detail.append(f"{count(len(item.parts), 'part')}, with the digest {pair.source[:12]}")
+    change = Change(item.key, "create", f"create {item.key}", detail=(*detail, *_setup(item)))
+    return Verdict(item.key, cause, why, change, goal=goal)
 
-    @cached_property
-    def source(self) -> str:
-        return self.item.digest
 
-    @cached_property
-    def wanted(self) -> parts.Parts:
-        return parts.normal(parts.filled(self.item.parts, self.values))
+def _existing(pair: Pair, live: LiveItem, goal: Record) -> Verdict:
+    item, record, found = pair.item, pair.record, pair.found
+    causes = dict(_causes(pair, live))
+    taken_over = "definition" in causes and item.type not in kinds.HOLD_DATA
+    owned = taken_over or (record is not None and _is_ours(record, live, pair.known))
+    seen = "" if found is None else parts.fingerprint(found, pair.values)
+    goal = replace(goal, id=live.id, owned=owned, seen=seen, values=pair.values)
+    unchecked = live.unread if found is None else None
+    if not causes:
+        return Verdict(item.key, None, unchecked=unchecked, id=live.id, goal=goal)
+    cause, *others = set(causes.values())
+    if others:
+        cause = "both" if record and record.source else "unknown"
+    change = Change(
+        item.key,
+        "update",
+        f"{_VERBS.get(tuple(causes), 'update')} {item.key}: {_WHY[cause]}",
+        destructive=cause in ("both", "unknown") or ("definition" in causes and found is None),
+        detail=tuple(_detail(pair, live, causes)),
+    )
+    summary = f"{_WHY[cause]}: {', '.join(causes)}"
+    return Verdict(item.key, cause, summary, change, tuple(causes), unchecked, live.id, goal=goal)
 
-    @cached_property
-    def found(self) -> parts.Parts | None:
-        return None if not self.live or self.live.parts is None else parts.normal(self.live.parts)
 
-    @property
-    def same_definition(self) -> bool:
-        """Whether it is as the source says, or as Fabric stored this very source."""
-        if self.found is None:
-            return False
-        return self.found == self.wanted or (
-            self.record is not None
-            and (self.record.source, self.record.seen)
-            == (self.source, parts.fingerprint(self.found, self.values))
+def _causes(pair: Pair, live: LiveItem) -> Iterator[tuple[Aspect, Cause]]:
+    item, record = pair.item, pair.record
+
+    def cause(in_source: bool, in_workspace: bool) -> Cause:
+        if in_workspace and not (record and record.source):
+            return "unknown"
+        return "target" if not in_source else "both" if in_workspace else "source"
+
+    for aspect in _LABELS:
+        wanted, found = getattr(item, aspect), getattr(live, aspect)
+        follows_its_eventhouse = (item.type, aspect) == ("KQLDatabase", "folder")
+        if wanted != found and not follows_its_eventhouse:
+            ours = [getattr(past, aspect) for past in _history(record)]
+            yield aspect, cause(wanted not in ours[:1], found not in ours)
+    in_source = record is None or record.source != pair.source
+    if pair.found is not None:
+        if not pair.same_definition:
+            touched = record is None or not _untouched(record, pair.found, pair.known)
+            yield "definition", cause(in_source, touched)
+    elif item.parts and (in_source or (record and record.values != pair.values)):
+        yield "definition", "source" if record else "unchecked"
+    if record and record.setup != item.setup:
+        yield "setup", "source"
+
+
+def _detail(pair: Pair, live: LiveItem, aspects: Collection[Aspect]) -> Iterator[str]:
+    item = pair.item
+    for aspect in _LABELS:
+        if aspect in aspects:
+            yield f"{aspect}: '{getattr(live, aspect)}' becomes '{getattr(item, aspect)}'"
+    if "definition" in aspects and pair.found is None:
+        yield f"overwrites it unseen with {pair.source[:12]}: {live.unread}"
+    elif "definition" in aspects and pair.found is not None:
+        # Names, not IDs: the lines are then the same before and after those items exist.
+        names = {at: f"<{to.attribute} of {to.key}>" for at, to in item.references.items()}
+        old, new = (
+            parts.filled(parts.tokenised(side, pair.values), names)
+            for side in (pair.found, pair.wanted)
         )
-
-    def verdict(self, has_state: bool) -> Verdict:
-        item, live = self.item, self.live
-        if item.problems:
-            return Verdict(item.key, "blocked", "; ".join(item.problems), id=live and live.id)
-        goal = Record(item.type, item.name, item.folder, item.description, source=self.source)
-        base = Verdict(item.key, None, recorded_as=self.recorded_as)
-        base = replace(base, goal=replace(goal, setup=item.setup))
-        verdict = self._existing(base, live) if live else self._absent(base, has_state)
-        begun = self.record and self.record.begun
-        verdict = replace(verdict, resumed=bool(begun))
-        if begun and verdict.cause in (None, "source") and begun.goal.same_source(verdict.goal):
-            # The very change that was approved, so that its plan file can be applied again.
-            summary = "a run that was deploying it did not finish"
-            return replace(verdict, cause="source", summary=summary, change=begun.change)
-        return verdict
-
-    def _absent(self, base: Verdict, has_state: bool) -> Verdict:
-        item, record = self.item, self.record
-        cause: Cause
-        if record is None or record.id is None:
-            cause, why = ("source" if has_state else "missing"), "not in the workspace"
-        elif record.same_source(base.goal):
-            cause, why = "missing", "deleted from the workspace"
-        else:
-            cause, why = "both", "deleted from the workspace, and changed in the source"
-        detail = [f"folder: {item.folder}"] if item.folder else []
-        if item.parts:
-            detail.append(f"{', '.join(sorted(item.parts))} ({self.source[:12]})")
-        change = Change(item.key, "create", f"create {item.key}", False, (*detail, *self._setup()))
-        return replace(base, cause=cause, summary=why, change=change)
-
-    def _existing(self, base: Verdict, live: LiveItem) -> Verdict:
-        assert base.goal
-        item, record = self.item, self.record
-        causes = dict(self._causes(live))
-        owned = (record is not None and is_ours(record, live, self.known)) or (
-            "definition" in causes and item.type not in kinds.HOLD_DATA
-        )
-        seen = "" if self.found is None else parts.fingerprint(self.found, self.values)
-        base = replace(
-            base,
-            id=live.id,
-            unchecked=live.unread if self.found is None else None,
-            goal=replace(base.goal, id=live.id, owned=owned, seen=seen, values=self.values),
-        )
-        if not causes:
-            return base
-        distinct = set(causes.values())
-        cause = distinct.pop() if len(distinct) == 1 else "both" if record else "unknown"
-        unseen = "definition" in causes and self.found is None
-        verb = {("name",): "rename", ("folder",): "move"}.get(tuple(map(str, causes)), "update")
-        change = Change(
-            item.key,
-            "update",
-            f"{verb} {item.key}: {_WHY[cause]}",
-            destructive=unseen or cause in ("both", "unknown"),
-            detail=tuple(self._detail(live, causes)),
-        )
-        summary = f"{_WHY[cause]}: {', '.join(causes)}"
-        return replace(base, cause=cause, summary=summary, change=change, aspects=tuple(causes))
-
-    def _causes(self, live: LiveItem) -> Iterator[tuple[Aspect, Cause]]:
-        item, record = self.item, self.record
-        for aspect in _LABELS:
-            wanted, found = getattr(item, aspect), getattr(live, aspect)
-            if wanted != found and (aspect, item.type) != ("folder", "KQLDatabase"):
-                ours = [getattr(past, aspect) for past in _history(record)]
-                yield aspect, _cause(wanted not in ours[:1], found not in ours, record)
-        in_source = record is None or record.source != self.source
-        if self.found is not None and not self.same_definition:
-            touched = record is None or not _untouched(record, self.found, self.known)
-            yield "definition", _cause(in_source, touched, record)
-        elif self.found is None and item.parts and in_source:
-            yield "definition", "source" if record else "unchecked"
-        elif self.found is None and record and len(self.values) < len(item.references):
-            yield "definition", "source"  # something that it refers to is created again
-        if record and record.setup != item.setup:
-            yield "setup", "source"
-
-    def _detail(self, live: LiveItem, aspects: Collection[Aspect]) -> Iterator[str]:
-        for aspect in _LABELS:
-            if aspect in aspects:
-                yield f"{aspect}: '{getattr(live, aspect)}' becomes '{getattr(self.item, aspect)}'"
-        if "definition" in aspects and self.found is None:
-            yield f"sends {self.source[:12]} unseen, since {live.unread}"
-        elif "definition" in aspects and self.found is not None:
-            # Names, not IDs: the lines are then the same before and after those items exist.
-            names = {t: f"<{to.attribute} of {to.key}>" for t, to in self.item.references.items()}
-            names |= {value: names[t] for t, value in self.values.items()}
-            old, new = (parts.filled(side, names) for side in (self.found, self.wanted))
-            for path in sorted(old.keys() | new.keys()):
-                if old.get(path) != new.get(path):
-                    private = path in self.item.private
-                    yield from parts.describe(path, old.get(path), new.get(path), private=private)
-        if "definition" in aspects or "setup" in aspects:
-            yield from self._setup()
-
-    def _setup(self) -> Iterator[str]:
-        if self.item.type == "Environment" and self.item.parts:
-            yield "then publishes it"
-        if self.item.setup.value_set:
-            yield f"then activates the value set {self.item.setup.value_set}"
-        for connection in self.item.setup.connections:
-            yield f"then binds it to the connection {connection}"
+        for path in sorted(old.keys() | new.keys()):
+            if old.get(path) != new.get(path):
+                private = path in item.private
+                yield from parts.describe(path, old.get(path), new.get(path), private=private)
+    if "definition" in aspects or "setup" in aspects:
+        yield from _setup(item)
 
 
-def paired(
-    source: Sequence[SourceItem], workspace: Sequence[LiveItem], records: Records
-) -> list[Pair]:
-    """An item is found by the ID that it was given, else by a name that it had or has."""
-    identities = {item.identity for item in source}
-    spare = {record.key: at for at, record in records.items() if at not in identities}
-    known: dict[str, str] = {}
-    pairs = []
-    for item in source:
-        at = item.identity if item.identity in records else spare.get(item.key)
-        pairs.append(Pair(item, at, records[at] if at else None, known=known))
-    free = {live.id: live for live in workspace}
-    ids = {live.key: live.id for live in workspace}
-    for candidate in (
-        lambda pair: pair.record and pair.record.id,
-        lambda pair: pair.record and ids.get(pair.record.key),
-        lambda pair: ids.get(pair.item.key),
-    ):
-        for pair in pairs:
-            pair.live = pair.live or free.pop(candidate(pair), None)
-    for pair in pairs:
-        if pair.live:
-            attributes = {"id": pair.live.id, **pair.live.attributes}
-            known |= {pair.item.token(name): value for name, value in attributes.items()}
-    return pairs
+def _setup(item: SourceItem) -> Iterator[str]:
+    if item.type == "Environment" and item.parts:
+        yield "then publishes it"
+    if item.setup.value_set:
+        yield f"then activates the value set {item.setup.value_set}"
+    for connection in item.setup.connections:
+        yield f"then binds it to the connection {connection}"
 
 
-def departed(
-    pairs: Sequence[Pair], workspace: Sequence[LiveItem], records: Records
-) -> Iterator[tuple[str, LiveItem]]:
-    """The items that are recorded and have left the source, each with its record's identity."""
-    kept = {pair.recorded_as for pair in pairs}
-    taken = {pair.live.id for pair in pairs if pair.live}
-    free = {live.id: live for live in workspace if live.id not in taken}
-    ids = {live.key: live.id for live in workspace}
-    recorded = {record.id for record in records.values()}
-    for at, record in records.items():
-        namesake = ids.get(record.key)
-        live = free.get(record.id or "") or (namesake not in recorded and free.get(namesake or ""))
-        if live and at not in kept:
-            yield at, live
-
-
-def leftovers(
+def _leftovers(
     pairs: Sequence[Pair], workspace: Sequence[LiveItem], records: Records
 ) -> list[Verdict]:
     """What the source does not have: to be deleted if it is ours, and else unmanaged."""
     ids = {live.key: live.id for live in workspace}
-    known = {
-        token(at, "id"): ids[record.key] for at, record in records.items() if record.key in ids
-    }
+    known = {token(at, "id"): ids[past.key] for at, past in records.items() if past.key in ids}
     ours = {
         live.id: at
         for at, live in departed(pairs, workspace, records)
-        if is_ours(records[at], live, known)
+        if _is_ours(records[at], live, known)
     }
-    taken = {pair.live.id for pair in pairs if pair.live}
-    keys = {pair.item.key for pair in pairs}
-    automatic = companions(workspace, workspace) - ours.keys()
-    rest = [
-        live
-        for live in sorted(workspace, key=lambda live: (-kinds.rank(live.type), live.name))
-        if live.id not in taken and live.id not in automatic and live.type != "SQLEndpoint"
-    ]
+    unlisted = {pair.live.id for pair in pairs if pair.live}
+    unlisted |= companions(workspace, workspace) - ours.keys()
+    rest = [live for live in workspace if live.id not in unlisted and live.type != "SQLEndpoint"]
     # Deleting an eventhouse would take its databases along.
     staying = [live for live in rest if live.id not in ours] + [p.live for p in pairs if p.live]
     holding = {live.parent: live.key for live in staying}
+    users = _mentions(pairs) if ours else {}
+    keys = {pair.item.key for pair in pairs}
     verdicts = []
-    for live in rest:
+    for live in sorted(rest, key=lambda live: (-kinds.rank(live.type), live.name)):
         key = f"{live.key}#{live.id}" if live.key in keys else live.key
         if live.id not in ours:
-            verdicts.append(Verdict(key, "unmanaged", "in the workspace, not in the source"))
+            verdict = Verdict(key, "unmanaged", "in the workspace, not in the source")
         elif live.id in holding:
-            verdicts.append(Verdict(key, "unmanaged", f"kept, since it holds {holding[live.id]}"))
+            verdict = Verdict(key, "unmanaged", f"kept, since it holds {holding[live.id]}")
+        elif live.id in users:
+            verdict = Verdict(key, "blocked", f"it left the source, and {users[live.id]} uses it")
         else:
             loss = ", with all of its data" if live.type in kinds.HOLD_DATA else ""
             change = Change(key, "delete", f"delete {live.key}{loss}", detail=(f"id: {live.id}",))
-            summary = "removed from the source"
-            verdicts.append(
-                Verdict(key, "source", summary, change, id=live.id, recorded_as=ours[live.id])
-            )
+            verdict = Verdict(key, "source", "removed from the source", change)
+        verdicts.append(replace(verdict, id=live.id, recorded_as=ours.get(live.id)))
     return verdicts
 
 
-def is_ours(record: Record, live: LiveItem, known: Mapping[str, str]) -> bool:
-    """`restore` records no new ID, so a namesake counts if it holds just what was deployed."""
-    if record.id in (live.id, None):
+def _mentions(pairs: Sequence[Pair]) -> dict[str, str]:
+    """For each ID that is written in the source, the key of an item that holds it."""
+    return {
+        found.lower(): pair.item.key
+        for pair in pairs
+        for content in pair.item.parts.values()
+        for found in parts.GUID.findall(parts.text_of(content) or "")
+    }
+
+
+def _is_ours(record: Record, live: LiveItem, known: Mapping[str, str]) -> bool:
+    """A restore or a killed run records no ID, so a namesake counts if it holds what was sent."""
+    if record.id == live.id:
         return record.owned
     if live.parts is None or live.type in kinds.HOLD_DATA:
-        return False
+        return record.id is None
     return record.owned and _untouched(record, parts.normal(live.parts), known)
 
 
@@ -292,9 +223,3 @@ def _untouched(record: Record, found: parts.Parts, known: Mapping[str, str]) -> 
         for past in _history(record)
         for values in (past.values, {t: known.get(t, old) for t, old in past.values.items()})
     )
-
-
-def _cause(in_source: bool, in_workspace: bool, record: Record | None) -> Cause:
-    if record is None:
-        return "unknown"
-    return "target" if not in_source else "both" if in_workspace else "source"

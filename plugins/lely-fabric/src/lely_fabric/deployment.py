@@ -37,6 +37,12 @@ class Deployment:
         self.state.items.pop(verdict.recorded_as or "", None)
         self.state.items[self.source[verdict.key].identity] = record
 
+    def forget_the_rest(self, verdicts: Sequence[Verdict]) -> None:
+        """Drop the records of items that are neither in the source nor ours to delete."""
+        kept = {item.identity for item in self.source.values()}
+        kept |= {verdict.recorded_as for verdict in verdicts if verdict.recorded_as}
+        self.state.items = {at: past for at, past in self.state.items.items() if at in kept}
+
     def deploy(self, verdicts: Sequence[Verdict]) -> None:
         self._make_folders(self.source[verdict.key].folder for verdict in verdicts)
         empty = [replace(verdict, after=()) for verdict in verdicts if verdict.hollow]
@@ -111,7 +117,7 @@ class Deployment:
         if verdict.key not in self.ids:
             before = replace(goal, source="")
         elif before is None:  # someone else's, until it is overwritten
-            return
+            before = replace(goal, source="", seen="", owned=False)
         change = altered(verdict.change, detail=tuple(map(mask, verdict.change.detail)))
         self.record(verdict, replace(before, begun=Begun(change, goal, verdict.hollow)))
 

@@ -40,6 +40,7 @@ ATTRIBUTES = {
     ("KQLDatabase", "queryserviceuri"): ("queryServiceUri",),
 }
 
+_READ_ONLY = ("Dashboard", "Datamart", "MirroredWarehouse", "SQLEndpoint")
 _IDENTIFIER_LENGTHS = {"Lakehouse": 123, "Ontology": 99}
 _FOLDER = re.compile(r'(?! )[^\x00-\x1f\x7f-\x9f~"#.&*:<>?/\\{|}]{1,255}(?<! )')
 _RESERVED_FOLDERS = ("$recycle.bin", "recycled", "recycler")
@@ -67,6 +68,10 @@ def format_of(kind: str, paths: Collection[str]) -> str | None:
 
 def refusals(kind: str, name: str, description: str, folder: str) -> Iterator[str]:
     """Why Fabric would turn such an item down."""
+    if kind in _READ_ONLY:
+        yield f"Fabric's API cannot create a {kind}"
+    if spelled := next((k for k in ORDER if k != kind and k.lower() == kind.lower()), None):
+        yield f"its type must be spelled {spelled}"
     longest = _IDENTIFIER_LENGTHS.get(kind)
     if longest and not (re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and len(name) <= longest):
         yield f"the name must be a letter, then letters, digits or _, up to {longest} in all"

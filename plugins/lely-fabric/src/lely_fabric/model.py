@@ -74,7 +74,7 @@ class LiveItem(Named, frozen=True):
     id: str = ""
     #: None if the definition was not read, and then `unread` says why.
     parts: Parts | None = None
-    unread: str = "it has no definition to compare"
+    unread: str = "only its name, description and folder are deployed and compared"
     #: Those that the source refers to, such as `sqlendpoint`.
     attributes: Mapping[str, str] = {}
     #: The ID of a KQL database's eventhouse.
@@ -84,7 +84,7 @@ class LiveItem(Named, frozen=True):
 class Record(Named, frozen=True, omit_defaults=True):
     """An item as it was last deployed."""
 
-    #: None while it is being created.
+    #: None while it is being created. Until a first deployment ends, `source` is empty.
     id: str | None = None
     #: The digest of the source's parts, and the fingerprint of what Fabric made of them.
     source: str = ""

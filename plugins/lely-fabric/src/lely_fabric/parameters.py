@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +17,9 @@ from lely_fabric.parts import json_of, json_text
 Names = str | tuple[str, ...] | None
 #: From a value as it is written to what it stands for.
 Expand = Callable[[Node, str], str]
+
+
+_compiled = cache(re.compile)  # re's own cache is too small for a long file of rules
 
 
 def _listed(names: Names) -> tuple[str, ...]:
@@ -63,7 +67,7 @@ class FindReplace(Rule):
 
     def _pattern(self, find: str) -> re.Pattern[str]:
         source = find if _on(self.is_regex) else f"({re.escape(find)})"
-        return re.compile(source, re.IGNORECASE if _on(self.ignore_case) else 0)
+        return _compiled(source, re.IGNORECASE if _on(self.ignore_case) else 0)
 
     def applied(self, path: str, text: str, value: Node, expand: Expand) -> str:
         def replaced(found: re.Match[str]) -> str:
@@ -100,7 +104,10 @@ class KeyValueReplace(Rule):
 
     def applied(self, path: str, text: str, value: Node, expand: Expand) -> str:
         is_yaml = path.endswith((".yml", ".yaml"))
-        document = parse_yaml(text, path).plain if is_yaml else json_of(text)
+        try:
+            document = parse_yaml(text, path).plain if is_yaml else json_of(text)
+        except ConfigError:  # a rule covers only the parts that parse
+            return text
         if not isinstance(document, dict | list):
             return text
         matches = [match for match in self.query.finditer(document) if match.parent]

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from lely.toolkit.masking import mask
+
 #: Content by path, from the item's folder.
 Parts: TypeAlias = Mapping[str, bytes]
 
@@ -111,17 +113,22 @@ def digest(parts: Parts) -> str:
     return total.hexdigest()[:32]
 
 
-def fingerprint(parts: Parts, values: Mapping[str, str]) -> str:
-    """A digest of normal parts, in which each value counts as the token that it stands for."""
+def tokenised(parts: Parts, values: Mapping[str, str]) -> Parts:
+    """The reverse of `filled`."""
     for token, value in sorted(values.items()):
         parts = {path: old.replace(value.encode(), token.encode()) for path, old in parts.items()}
-    return digest(parts)
+    return parts
+
+
+def fingerprint(parts: Parts, values: Mapping[str, str]) -> str:
+    """A digest that stays the same when an item that the parts refer to is created again."""
+    return digest(tokenised(parts, values))
 
 
 def describe(path: str, old: bytes | None, new: bytes | None, *, private: bool) -> Iterator[str]:
     """How a part differs. Approval compares these lines, so digests stand for what is not shown."""
     lines = [] if private else _line_diff(old or b"", new or b"")
-    shown = [line[:_DIFF_WIDTH] for line in lines[:_DIFF_LINES]]
+    shown = [mask(line)[:_DIFF_WIDTH] for line in lines[:_DIFF_LINES]]
     yield f"{path}: {'added' if old is None else 'removed' if new is None else 'changed'}"
     yield from shown
     if not lines or shown != lines:

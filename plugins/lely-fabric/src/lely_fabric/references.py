@@ -53,11 +53,13 @@ class Rewriter:
     ) -> None:
         self._parameters, self._workspace, self._env = parameters, workspace, env
         self._by_key = {item.key: item for item in items}
-        self._by_path = {item.path: item for item in items}
+        self._models = {item.path: item for item in items if item.type == "SemanticModel"}
         self._by_token = {item.token(): item for item in items}
         self._references = {t: Reference(item.key, "id") for t, item in self._by_token.items()}
         self._tokens = {i.logical_id: token for token, i in self._by_token.items() if i.logical_id}
+        self._origins = {_original_id(i.logical_id): i.key for i in items if i.logical_id}
         self._variables: set[str] = set()
+        self.warnings: list[str] = []
 
     def rewritten(self, item: SourceItem) -> SourceItem:
         problems: list[str] = []
@@ -78,6 +80,11 @@ class Rewriter:
             return parts.in_workspace(text, self._workspace.id)
 
         new = parts.edited(item.parts, rewrite)
+        self.warnings += [
+            f"{item.key} seems to hold the ID that {self._origins[old]} has in another workspace"
+            for old in sorted(tokens)
+            if old in self._origins and not self._workspace.has(old)
+        ]
         return replace(
             item,
             parts=new,
@@ -166,11 +173,10 @@ class Rewriter:
 
     def _model_at(self, report: SourceItem, path: str) -> SourceItem:
         target = posixpath.normpath(posixpath.join(report.path, path.replace("\\", "/")))
-        models = {at: item for at, item in self._by_path.items() if item.type == "SemanticModel"}
-        if target not in models:
+        if target not in self._models:
             message = f"the source has no semantic model at {path}"
-            raise ConfigError(message, suggestion=did_you_mean(target, models))
-        return models[target]
+            raise ConfigError(message, suggestion=did_you_mean(target, self._models))
+        return self._models[target]
 
     def _cluster_of(self, data_source: dict[str, Any]) -> str:
         name = str(data_source.get("databaseItemName") or data_source.get("name"))
@@ -198,6 +204,12 @@ class Rewriter:
                     yield f"{key} {target} is no item of the source or the workspace"
 
 
+def _original_id(logical_id: str) -> str:
+    """A logical ID is often the item's first ID with its groups reversed. That is no contract."""
+    h = logical_id.replace("-", "")
+    return f"{h[24:]}-{h[20:24]}-{h[16:20]}-{h[12:16]}-{h[8:12]}{h[:8]}"
+
+
 def _connection(model_id: str, schema: object) -> dict[str, Any]:
     if "/definitionProperties/2." in str(schema):
         return {"connectionString": f"semanticmodelid={model_id}"}
@@ -213,7 +225,7 @@ def _connection(model_id: str, schema: object) -> dict[str, Any]:
 
 def _local_ids(entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """The IDs in an object that have to name an item of the same workspace."""
-    ids = {key: entry.get(key) for key in ("parentEventhouseItemId",)}
+    ids = {"parentEventhouseItemId": entry.get("parentEventhouseItemId")}
     if any(entry.get(key) == ZERO for key in _WORKSPACE_KEYS):
         ids |= {key: entry.get(key) for key in _ITEM_KEYS}
     if entry.get("type") == "PipelineReference":
@@ -235,6 +247,8 @@ def _objects(document: Any) -> Iterator[dict[str, Any]]:
 
 
 def _unreadable(item: SourceItem) -> Iterator[str]:
+    if item.type in kinds.NEVER_EMPTY and not (item.parts or item.problems):
+        yield "it has no definition files"
     for path, content in item.parts.items():
         is_text = _NOTEBOOK.fullmatch(path) or path.endswith((*parts.JSON_SUFFIXES, ".tmdl"))
         if is_text and not parts.is_payload(path) and parts.text_of(content) is None:

@@ -36,7 +36,7 @@ class FabricError(HttpError):
 
 class Service:
     def __init__(self, url: str, token: str | None) -> None:
-        sign_in = (lambda: token) if token else _azure_sign_in()
+        sign_in: Callable[[], str] = (lambda: token) if token else _azure_sign_in()
         self._client = Client(url, lambda: {"Authorization": f"Bearer {sign_in()}"}, patience=900)
         self._slots = threading.Semaphore(REQUESTS)
 

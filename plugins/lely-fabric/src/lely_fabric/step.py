@@ -3,66 +3,33 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from typing import TypeAlias
 
 import msgspec
 from msgspec.structs import replace
 
 from lely import hookimpl
-from lely.errors import ConfigError, Place, Refused, did_you_mean, raise_all
+from lely.errors import ConfigError, Place, Refused, raise_all
 from lely.model import (
     Change,
     Difference,
-    Item,
     Output,
     Overview,
     Reconciliation,
-    Secret,
     StepPlan,
 )
 from lely.step import Context
-from lely.toolkit.state import Held, State, open_store
 from lely.toolkit.text import count
-from lely_fabric import parts
-from lely_fabric.comparison import companions, compare, leftovers, paired
+from lely_fabric.comparison import companions, compare
 from lely_fabric.deployment import Deployment
-from lely_fabric.model import Deployed, SourceItem, Verdict
-from lely_fabric.parameters import Parameters, read_files
-from lely_fabric.references import Rewriter
-from lely_fabric.service import connect
-from lely_fabric.source import read_source
+from lely_fabric.model import Deployed, Verdict
 from lely_fabric.survey import surveyed
-from lely_fabric.workspace import Workspace
+from lely_fabric.target import Options, Target
 
-_API_URL = re.compile(
-    r"(https://[^/@\s]+|http://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?)(/\S*)?/v1/?"
-)
 _RECORD = Change("state", "run", "record the items that already match the source")
 
 
-@dataclass(frozen=True)
-class Options:
-    #: The workspace's name or ID.
-    workspace: str
-    #: The folder of items, in Fabric's Git format.
-    path: Path
-    #: A fabric-cicd parameter file. By default `parameter.yml` in `path`, if it is there.
-    parameters: Path | None = None
-    #: Whose values to take from the parameter file. By default the target's.
-    environment: str | None = None
-    #: A folder or an object store's URL for the state. By default a folder under `.lely/`.
-    state: str | None = None
-    #: A bearer token. Without it, azure-identity signs in.
-    token: Secret | None = None
-    #: The REST API. It ends in `/v1`.
-    api_url: str = "https://api.fabric.microsoft.com/v1"
-
-    def __post_init__(self) -> None:
-        if not _API_URL.fullmatch(self.api_url):
-            raise ConfigError("api_url must start with https:// and end in /v1")
+Ctx: TypeAlias = Context[Options]
 
 
 class Payload(msgspec.Struct):
@@ -86,28 +53,28 @@ class Fabric:
         Output("items.<type>.<name>.id", "exists", "an item's ID"),
     )
 
-    def plan(self, ctx: Context[Options]) -> StepPlan:
+    def plan(self, ctx: Ctx) -> StepPlan:
         target = Target(ctx)
         if ctx.purpose in ("status", "destroy"):
-            return target.plan({item.key: item.id for item in target.listed()})
+            return _plan(target, {item.key: item.id for item in target.listed()})
         source, deployed = target.source, target.deployed
         records = deployed.items if deployed else {}
         live = surveyed(target.workspace, source, records)
-        verdicts = compare(source, live, deployed and records)
+        verdicts = compare(source, live, records if deployed else None)
         changes = [verdict.change for verdict in verdicts if verdict.change]
         if ctx.purpose == "apply" and any(_unrecorded(v, deployed) for v in verdicts):
             changes.append(_RECORD)
         keys = {item.key for item in source}
         ids = {verdict.key: verdict.id for verdict in verdicts if verdict.key in keys}
-        return target.plan(ids, changes, verdicts)
+        return _plan(target, ids, changes, verdicts)
 
     @hookimpl
-    def lely_review(self, ctx: Context[Options], plan: StepPlan) -> None:
+    def lely_review(self, ctx: Ctx, plan: StepPlan) -> None:
         """A blocked item fails the plan from here, since `drift` has to report it and go on."""
         if ctx.purpose == "apply" and plan.payload:
             _refuse_blocked(ctx, _payload(plan).verdicts)
 
-    def apply(self, ctx: Context[Options], plan: StepPlan) -> dict[str, str]:
+    def apply(self, ctx: Ctx, plan: StepPlan) -> dict[str, str]:
         payload = _payload(plan)
         restoring = ctx.purpose == "restore"
         if not restoring:
@@ -120,18 +87,19 @@ class Fabric:
             if verdict.goal and not (item and item.digest == verdict.goal.source):
                 raise Refused(f"{verdict.key} has changed since it was planned", code="stale-plan")
         ids = {v.key: v.id for v in payload.verdicts if v.id and v.key in source}
-        with target.locked(payload) as held:
+        with target.locked(payload.state) as held:
             store = None if restoring else held.save
             state = held.value or Deployed()
             run = Deployment(target.workspace, source, ids, state, store, ctx.log.info)
             for verdict in payload.verdicts:
                 if verdict.goal and not verdict.cause:
                     run.record(verdict, verdict.goal)
+            run.forget_the_rest(payload.verdicts)
             run.deploy([verdict for verdict in chosen if verdict.goal])
             run.delete([verdict for verdict in chosen if not verdict.goal])
         return {name: ids[key] for key, name in _output_names(source).items() if key in ids}
 
-    def reconcile(self, ctx: Context[Options], plan: StepPlan) -> Reconciliation:
+    def reconcile(self, ctx: Ctx, plan: StepPlan) -> Reconciliation:
         details = {change.key: change.detail for change in plan.changes}
         differences, in_sync = [], 0
         for verdict in _payload(plan).verdicts:
@@ -144,14 +112,14 @@ class Fabric:
                 in_sync += 1
         return Reconciliation(tuple(differences), in_sync)
 
-    def overview(self, ctx: Context[Options]) -> Overview:
+    def overview(self, ctx: Ctx) -> Overview:
         return Overview(tuple(Target(ctx).listed()))
 
-    def plan_destroy(self, ctx: Context[Options]) -> StepPlan:
+    def plan_destroy(self, ctx: Ctx) -> StepPlan:
         target = Target(ctx)
         deployed = target.deployed or Deployed()
         live = surveyed(target.workspace, [], deployed.items)
-        verdicts = leftovers([], live, deployed.items)
+        verdicts = compare([], live, deployed.items)
         going = {verdict.id for verdict in verdicts if verdict.change}
         going |= companions([item for item in live if item.id in going], live)
         staying = {item.folder for item in live if item.id not in going}
@@ -161,96 +129,40 @@ class Fabric:
             for path in sorted(deployed.folders & target.workspace.folders.keys(), reverse=True)
             if not any(f"{other}/".startswith(f"{path}/") for other in staying)
         ]
-        return target.plan({}, [*(v.change for v in verdicts if v.change), *folders], verdicts)
+        return _plan(target, {}, [*(v.change for v in verdicts if v.change), *folders], verdicts)
 
-    def destroy(self, ctx: Context[Options], plan: StepPlan) -> None:
+    def destroy(self, ctx: Ctx, plan: StepPlan) -> None:
         payload = _payload(plan)
         target = Target(ctx, payload.workspace_id)
-        with target.locked(payload) as held:
+        with target.locked(payload.state) as held:
             state = held.value or Deployed()
             run = Deployment(target.workspace, {}, {}, state, held.save, ctx.log.info)
+            run.forget_the_rest(payload.verdicts)
             run.delete(_chosen(plan, payload))
             run.delete_folders([c.key[:-1] for c in plan.changes if c.key.endswith("/")])
 
 
-class Target:
-    """One call's view of the source, the workspace and the state. Each is read when needed."""
-
-    def __init__(self, ctx: Context[Options], workspace_id: str | None = None) -> None:
-        self.ctx, options = ctx, ctx.options
-        store = open_store(options.state, ctx.root, ctx.env, remote=True)
-        token = options.token and options.token.reveal().strip()
-        if token == "":
-            raise ConfigError("the token is empty")
-        service = connect(options.api_url, token)
-        self.workspace = Workspace(service, workspace_id or options.workspace, ctx.log.info)
-        name = f"fabric/{ctx.name}/{ctx.target}/{self.workspace.id}"
-        self._state = State(store, name, Deployed, version=1)
-        self._notes: list[str] = []
-
-    @cached_property
-    def deployed(self) -> Deployed | None:
-        return self._state.read()
-
-    @cached_property
-    def source(self) -> list[SourceItem]:
-        items = read_source(self.ctx.options.path)
-        rewriter = Rewriter(items, self._parameters(), self.workspace, self.ctx.env)
-        return [rewriter.rewritten(item) for item in items]
-
-    def _parameters(self) -> Parameters:
-        options = self.ctx.options
-        path = options.parameters or options.path / "parameter.yml"
-        files = list(read_files(path, set())) if options.parameters or path.exists() else []
-        parameters = Parameters(files, options.environment or self.ctx.target)
-        if parameters.unmatched:
-            message = f"no rule names the environment '{parameters.environment}'"
-            if not options.environment:  # it would get the source's own connections
-                known = did_you_mean(self.ctx.target, sorted(parameters.known)) or ""
-                suggestion = f"Set the step's `environment`. {known}"
-                raise ConfigError(message, place=Place(str(path)), suggestion=suggestion)
-            self._notes.append(f"{path.name}: {message}")
-        return parameters
-
-    def listed(self) -> Iterator[Item]:
-        records = self.deployed.items if self.deployed else {}
-        live = list(self.workspace.items.values())
-        for pair in paired(read_source(self.ctx.options.path), live, records):
-            item, item_id = pair.item, pair.live.id if pair.live else None
-            yield Item(item.type or "item", item.key, item.name, bool(item_id), item_id)
-
-    def plan(
-        self,
-        ids: Mapping[str, str | None],
-        changes: Sequence[Change] = (),
-        verdicts: Sequence[Verdict] = (),
-    ) -> StepPlan:
-        names = _output_names(ids)
-        outputs = {name: ids[key] for key, name in names.items() if ids[key]}
-        bare = [replace(verdict, change=None) for verdict in verdicts]
-        payload = Payload(self.workspace.id, _digest(self.deployed), bare)
-        return StepPlan(
-            tuple(changes),
-            {"workspace_id": self.workspace.id, **outputs},
-            later=tuple(name for name in names.values() if name not in outputs),
-            notes=(*self._notes, *_notes(verdicts)),
-            payload=msgspec.to_builtins(payload),
-        )
-
-    @contextmanager
-    def locked(self, payload: Payload) -> Iterator[Held[Deployed]]:
-        with self._state.locked() as held:
-            if _digest(held.value) != payload.state:
-                raise Refused("another run has deployed since this plan", code="stale-plan")
-            yield held
+def _plan(
+    target: Target,
+    ids: Mapping[str, str | None],
+    changes: Sequence[Change] = (),
+    verdicts: Sequence[Verdict] = (),
+) -> StepPlan:
+    names = _output_names(ids)
+    outputs = {name: ids[key] for key, name in names.items() if ids[key]}
+    bare = [replace(verdict, change=None) for verdict in verdicts]
+    payload = Payload(target.workspace.id, target.state_digest, bare)
+    return StepPlan(
+        tuple(changes),
+        {"workspace_id": target.workspace.id, **outputs},
+        later=tuple(name for name in names.values() if name not in outputs),
+        notes=(*target.notes, *_notes(verdicts)),
+        payload=msgspec.to_builtins(payload),
+    )
 
 
 def _payload(plan: StepPlan) -> Payload:
     return msgspec.convert(plan.payload, Payload)
-
-
-def _digest(state: Deployed | None) -> str:
-    return parts.digest({"": msgspec.json.encode(state, order="deterministic")})
 
 
 def _chosen(plan: StepPlan, payload: Payload) -> list[Verdict]:
@@ -266,7 +178,7 @@ def _unrecorded(verdict: Verdict, state: Deployed | None) -> bool:
     return not record or not record.same_source(verdict.goal)
 
 
-def _refuse_blocked(ctx: Context[Options], verdicts: Sequence[Verdict]) -> None:
+def _refuse_blocked(ctx: Ctx, verdicts: Sequence[Verdict]) -> None:
     raise_all(
         ConfigError(f"{v.key}: {v.summary}", place=Place(str(ctx.options.path)), code="blocked")
         for v in verdicts

@@ -1,18 +1,15 @@
 """Gathers what the comparison needs: the rewritten source, the workspace and the state."""
 
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from lely_fabric import kinds
-from lely_fabric.comparison import Records, departed, paired
 from lely_fabric.model import LiveItem, SourceItem
+from lely_fabric.pairing import Records, departed, paired
 from lely_fabric.parts import Parts
 from lely_fabric.service import at_once
 from lely_fabric.workspace import Workspace
-
-EXPORT_BATCH = 200
 
 
 def surveyed(
@@ -39,7 +36,7 @@ def surveyed(
     # The bulk export only screens. It has no formats, so whatever differs is read again.
     screened = live | {
         item_id: replace(live[item_id], parts=definition)
-        for item_id, definition in _exported(workspace, list(wanted)).items()
+        for item_id, definition in workspace.exported(list(wanted)).items()
     }
     for pair in paired(source, list(screened.values()), records):
         if pair.live and pair.same_definition:
@@ -58,9 +55,3 @@ def surveyed(
             parent = workspace.properties(item.type, item.id)["parentEventhouseItemId"]
             live[item.id] = replace(item, parent=parent)
     return list(live.values())
-
-
-def _exported(workspace: Workspace, ids: list[str]) -> Mapping[str, Parts]:
-    batches = [ids[start : start + EXPORT_BATCH] for start in range(0, len(ids), EXPORT_BATCH)]
-    found = dict(chain.from_iterable(b.items() for b in at_once(workspace.exported, batches)))
-    return {item_id: found[item_id] for item_id in ids if item_id in found}

@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 from urllib.parse import quote
@@ -14,10 +14,11 @@ from lely.toolkit.http import HttpError
 from lely_fabric import kinds, parts
 from lely_fabric.model import LiveItem, SourceItem
 from lely_fabric.parts import GUID, PLATFORM, ZERO, Parts
-from lely_fabric.service import FabricError, Service, patiently
+from lely_fabric.service import FabricError, Service, at_once, patiently
 
 #: How long a deleted name may stay reserved, and an endpoint may take to appear.
 SETTLING_SECONDS = 600
+EXPORT_BATCH = 200
 
 
 class Workspace:
@@ -123,24 +124,9 @@ class Workspace:
         return replace(live, parts=_decoded(answer["definition"]["parts"]))
 
     def exported(self, ids: Sequence[str]) -> dict[str, Parts]:
-        """The definitions that one bulk call gives, by ID. It is in beta, and may give none."""
-        body = {"mode": "Selective", "items": [{"id": item_id} for item_id in ids]}
-        try:
-            answer = self._service.read(
-                f"{self._url}/items/bulkExportDefinitions", body, beta="true"
-            )
-        except HttpError:
-            return {}
-        roots = {
-            entry["rootPath"].rstrip("/"): entry["id"] for entry in answer["itemDefinitionsIndex"]
-        }
-        found: dict[str, dict[str, bytes]] = {}
-        for path, content in _decoded(answer["definitionParts"]).items():
-            root = path
-            while root and root not in roots:
-                root = root.rpartition("/")[0]
-            if root:
-                found.setdefault(roots[root], {})[path[len(root) + 1 :]] = content
+        """Definitions by ID, from the bulk export. It is in beta, and may give none."""
+        batches = [ids[start : start + EXPORT_BATCH] for start in range(0, len(ids), EXPORT_BATCH)]
+        found = {at: one for batch in at_once(self._export, batches) for at, one in batch.items()}
         # It may write references as Git does.
         logical = {_logical_id(definition): item_id for item_id, definition in found.items()}
         logical.pop(ZERO, None)
@@ -148,7 +134,27 @@ class Workspace:
         def resolved(_: str, text: str) -> str:
             return parts.in_workspace(parts.swap_ids(text, logical), self.id)
 
-        return {item_id: parts.edited(found[item_id], resolved) for item_id in found}
+        return {
+            item_id: parts.edited(found[item_id], resolved) for item_id in ids if item_id in found
+        }
+
+    def _export(self, ids: Sequence[str]) -> Mapping[str, Parts]:
+        url = f"{self._url}/items/bulkExportDefinitions"
+        body = {"mode": "Selective", "items": [{"id": item_id} for item_id in ids]}
+        try:
+            answer = self._service.read(url, body, beta="true")
+            roots = {e["rootPath"].rstrip("/"): e["id"] for e in answer["itemDefinitionsIndex"]}
+            contents = _decoded(answer["definitionParts"])
+        except (HttpError, KeyError, TypeError):
+            return {}
+        found: dict[str, dict[str, bytes]] = {}
+        for path, content in contents.items():
+            root = path
+            while root and root not in roots:
+                root = root.rpartition("/")[0]
+            if root:
+                found.setdefault(roots[root], {})[path[len(root) + 1 :]] = content
+        return found
 
     def create_folder(self, path: str) -> None:
         parent, _, name = path.rpartition("/")

@@ -9,6 +9,7 @@ from fabric_kit.server import TOKEN
 
 ZERO = "00000000-0000-0000-0000-000000000000"
 HEADING = "# Fabric notebook source\n\n"
+PEER = Path(__file__).with_name("peer.py")
 SAMPLE = Path(__file__).parents[5] / "shared/data/fabric-workspace"
 
 

@@ -78,7 +78,8 @@ class FabricServer(Loopback):
         with self.lock:
             self.in_flight -= 1
             try:
-                if request.headers["Authorization"] != f"Bearer {TOKEN}":
+                signed_in = request.headers["Authorization"] == f"Bearer {TOKEN}"
+                if request.path.startswith("/v1/") and not signed_in:
                     raise Refusal("Unauthorized", 401)
                 reply = self.before(request) or super().answer(request)
             except Refusal as refusal:
@@ -187,6 +188,10 @@ class FabricServer(Loopback):
         return parts | {".platform": json.dumps(platform).encode()}
 
     # The routes.
+
+    @route("POST", "/[^/]+/oauth2/v2.0/token")
+    def sign_in(self, request):
+        return {"access_token": TOKEN, "expires_in": 3600}
 
     @route("GET", "/v1/workspaces")
     def workspaces(self, request):

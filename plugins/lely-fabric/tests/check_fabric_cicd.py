@@ -1,0 +1,17 @@
+"""A check on the stand-in: Microsoft's fabric-cicd can publish to it.
+
+pytest collects this file only when it is named, since it installs the peer.
+"""
+
+import pytest
+from benchmarks.harness import peer
+from fabric_kit.items import PEER, SAMPLE
+from fabric_kit.server import WORKSPACE
+
+
+@pytest.mark.skipif(not SAMPLE.is_dir(), reason="the sample workspace is absent")
+def test_fabric_cicd_publishes_the_sample(site, fabric):
+    python = peer("fabric-cicd==1.4.0", "python")
+    site.project.run(python, PEER, "fabric_cicd", fabric.url, WORKSPACE, SAMPLE)
+    site.configure(path=str(SAMPLE), environment="PPE")
+    assert site.drift(code=None) == {"DefaultCaseInsensitive.Warehouse": "unchecked"}
