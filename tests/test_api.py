@@ -46,3 +46,11 @@ def test_each_call_sees_the_step_files_as_they_are(project):
     api.plan("dev", config=project.root / "lely.yml")
     project.edit("steps.py", "write {name}", "store {name}")
     assert "store f" in api.render(api.plan("dev", config=project.root / "lely.yml"))
+
+
+def test_a_plugin_s_command_gets_its_step_s_context(project):
+    configure(project, files("a", {"f": "x"}), files("b", {"g": "${steps.a.texts.f}"}))
+    config = project.root / "lely.yml"
+    assert api.context("dev", "./steps.py:Files", "b", config=config).options.texts == {"g": "x"}
+    with pytest.raises(LelyError, match="more than one step"):
+        api.context("dev", "./steps.py:Files", config=config)

@@ -284,3 +284,21 @@ def test_a_destroy_whose_body_never_ran_is_not_done(project, method):
     """
     one_step(project, body)
     assert project.lely("destroy", *APPLY[1:], code=1).json["failed"] == ["s"]
+
+
+def test_validate_lets_a_step_check_its_own_files(project):
+    body = """
+    class S(Program):
+        @dataclass
+        class Options:
+            other: Linked
+            token: Secret
+            file: str = "rules.txt"
+        @hookimpl
+        def lely_validate(self, options, root):
+            raise LelyError(f"{(root / options.file).name} {options.other} {options.token}")
+    """
+    module(project, "s.py", body)
+    options = {"other": "a", "token": "${env.T}"}
+    configure(project, files("a"), {"name": "s", "uses": "./s.py:S", "with": options})
+    assert "rules.txt None None" in project.lely("validate", code=1).err

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from lely.errors import LelyError, Place
 from lely.project import references
-from lely.toolkit import documents, text
+from lely.toolkit import commands, documents, text
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 scalars = st.none() | st.booleans() | st.integers(-(10**9), 10**9) | st.text(max_size=12)
@@ -55,3 +55,9 @@ def test_no_text_stays_a_workflow_command(forged):
     assert not any(line.lstrip().startswith("::") for line in shown.splitlines())
     encoded = text.defuse_json(json.dumps(forged))
     assert (json.loads(encoded), text.defuse(encoded)) == (forged, encoded)
+
+
+@seeded
+@given(soup("\\", "u", "d", "\\ud", "\udc80", "\U0001f600", "§", "\0", "##[", '"'))
+def test_json_keeps_any_text(value):
+    assert json.loads(commands.to_json({value: [value]})) == {value: [value]}

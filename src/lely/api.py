@@ -12,9 +12,10 @@ from lely.engine.records import Drift, Plan, Result, Status
 from lely.engine.request import Request
 from lely.project import catalogue
 from lely.project.catalogue import PluginInfo
-from lely.project.loading import Project, load_project
+from lely.project.loading import Project, check_files, load_project
 from lely.project.starter import write_starter
 from lely.render import Format, render
+from lely.step import Context
 from lely.toolkit.files import write_file
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Settings",
     "Status",
     "apply",
+    "context",
     "destroy",
     "doctor",
     "drift",
@@ -64,7 +66,16 @@ def init(folder: Path | str = ".") -> list[Path]:
 
 def validate(config: Path | str | None = None) -> Project:
     """Check the config, its plugins, options and references. It imports the project's classes."""
-    return load_project(config)
+    project = load_project(config)
+    check_files(project)
+    return project
+
+
+def context(
+    target: str, uses: str, step: str | None = None, **settings: Unpack[Settings]
+) -> Context[Any]:
+    """For a plugin's own command: what its step would get. `step` chooses among several."""
+    return Request(**settings).context(target, uses, step)
 
 
 def steps(config: Path | str | None = None) -> list[PluginInfo]:

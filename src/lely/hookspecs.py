@@ -8,6 +8,7 @@ any of these with `@hookimpl(wrapper=True)`, and may implement `lely_review`.
 # mypy: disable-error-code="empty-body"
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import pluggy
@@ -31,6 +32,14 @@ def lely_outputs(written: Mapping[str, Any]) -> Iterable[Output]:
 @hookspec(firstresult=True)
 def lely_programs(written: Mapping[str, Any]) -> Iterable[str]:
     """The programs that the step runs. `doctor` looks for them, and a plan is held to them."""
+
+
+@hookspec(firstresult=True)
+def lely_validate(options: Any, root: Path) -> None:
+    """Check the step's own files offline, for `lely validate`. Only a marked method fills this.
+
+    An option that holds a reference, or names a step, is None.
+    """
 
 
 @hookspec(firstresult=True)

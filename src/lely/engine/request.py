@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -28,7 +28,7 @@ from lely.engine.records import (
     now,
 )
 from lely.engine.running import Run
-from lely.engine.selection import left_out
+from lely.engine.selection import left_out, with_sources
 from lely.engine.session import Prepared, Session
 from lely.engine.source import read_source
 from lely.engine.walk import walk
@@ -63,6 +63,19 @@ class Request:
         for prepared in session.prepared.values():
             require_free_of(forbid, prepared.plan)
         return msgspec.structs.replace(plan, source=source, code=code)
+
+    def context(self, target: str, uses: str, name: str | None) -> Context[Any]:
+        steps, skipped = self.project.steps, self._left_out(target)
+        fitting = {s.name: s for s in steps if s.uses == uses and s.name not in skipped}
+        chosen = [step for step in fitting.values() if name in (None, step.name)]
+        if len(chosen) != 1:
+            which = "more than one step" if chosen else f"no step '{name}'" if name else "no step"
+            suggestion = f"Name one of {', '.join(fitting)}." if fitting else None
+            raise UsageError(f"{which} uses {uses} for target '{target}'", suggestion=suggestion)
+        session, sources = self._session(target), with_sources(chosen[0].sources, steps)
+        above = [step for step in steps if step.name in sources]
+        walk(above, lambda step: session.prepare(step, "status"), self.jobs)
+        return session.context(chosen[0])
 
     def status(self, target: str) -> Status:
         skipped, session = self._left_out(target), self._session(target)

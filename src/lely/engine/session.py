@@ -86,7 +86,7 @@ class Session:
 
     def prepare(self, step: ProjectStep, purpose: Purpose) -> Prepared:
         """Resolve a step's options from what the steps above have given, and plan it."""
-        with_inputs = Prepared(step, {take: self._value(take) for take in step.takes})
+        with_inputs = self._with_inputs(step)
         prepared = with_inputs if with_inputs.waits_for else self._planned(with_inputs, purpose)
         self.prepared[step.name] = prepared
         return prepared
@@ -110,8 +110,14 @@ class Session:
         self.observer.gave(prepared.step.name, {k: recorded_value(v) for k, v in outputs.items()})
 
     def context(self, step: ProjectStep) -> Context[Any]:
-        """The context of a step that takes from no other."""
-        return self._context(step, self._options(Prepared(step, {}))[0], "apply")
+        """A step's context without its plan. The steps that it takes from must be prepared."""
+        prepared = self._with_inputs(step)
+        if prepared.not_ready:
+            raise LelyError(f"step '{step.name}' cannot be used yet: {prepared.not_ready}")
+        return self._context(step, self._options(prepared)[0], "apply")
+
+    def _with_inputs(self, step: ProjectStep) -> Prepared:
+        return Prepared(step, {take: self._value(take) for take in step.takes})
 
     def review(self, prepared: Prepared) -> tuple[Finding, ...]:
         def check(found: list[Any]) -> tuple[Finding, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TypeVar
 
 from lely.errors import ConfigError, LelyError, UsageError, did_you_mean, raise_all
@@ -48,6 +49,8 @@ class ProjectStep:
     provider: Provider
     #: Its `with:`, as written.
     written: Node
+    #: The options that it gives, as far as they can be read offline.
+    values: Mapping[str, Any]
     targets: tuple[str, ...] | None
     timeout: float | None
     outputs: tuple[Output, ...]
@@ -97,6 +100,29 @@ def config_path(config: Path | str | None) -> Path:
 def load_project(config: Path | str | None = None) -> Project:
     path = config_path(config)
     return build_project(read_config(path), path.absolute().parent)
+
+
+def check_files(project: Project) -> None:
+    """Let each step check the files that its options name. A plan reads them anyway."""
+    problems = []
+    for step in project.steps:
+        if step.provider.has("lely_validate"):
+            try:
+                step.provider.call("lely_validate", options=_known_options(step), root=project.root)
+            except LelyError as error:
+                error.place = error.place or step.written.place
+                problems.append(error)
+    raise_all(problems)
+
+
+def _known_options(step: ProjectStep) -> SimpleNamespace:
+    links = {take.label for take in step.takes if take.output is None}
+    known: dict[str, Any] = {}
+    for key, option in step.provider.options.fields.items():
+        node = step.written.value.get(key)
+        is_open = key in links or (node and "${" in str(node.plain))
+        known[option.name] = None if is_open else step.values.get(option.name, option.default)
+    return SimpleNamespace(**known)
 
 
 def build_project(config: ConfigFile, root: Path, classes: Mapping[str, type] = {}) -> Project:
@@ -200,6 +226,7 @@ class _Builder:
             uses=entry.uses.value,
             provider=provider,
             written=written,
+            values=values,
             targets=targets,
             timeout=entry.timeout,
             outputs=outputs,
