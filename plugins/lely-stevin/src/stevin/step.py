@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lely import hookimpl
 from lely.errors import LelyError
 from lely.model import (
     Change,
@@ -142,7 +143,8 @@ class Stevin:
             return StepPlan(outputs=outputs, waiting=error.message)
         return step_plan(plan, outputs)
 
-    def review(self, ctx: Context[StevinOptions], plan: StepPlan) -> list[Finding]:
+    @hookimpl
+    def lely_review(self, ctx: Context[StevinOptions], plan: StepPlan) -> list[Finding]:
         """A step that cannot be taken stops the run before any other has begun."""
         steps = plan.payload["steps"] if plan.payload else ()
         keys = {change.key for change in plan.changes}

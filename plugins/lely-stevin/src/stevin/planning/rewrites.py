@@ -74,6 +74,8 @@ def _warnings(converting: Converting, waived: bool, overwrites: bool) -> Iterato
         yield f"{name} becomes {converting.using}"
     elif converting.loss:
         yield f"this could change values of {name}; every row is checked first"
+    if converting.column.using and not converting.using:
+        yield f"the `using:` of {name} is spent, and runs again only if you edit it"
     if overwrites:
         yield f"that does not read {name}, so all of its values are replaced"
     if waived:

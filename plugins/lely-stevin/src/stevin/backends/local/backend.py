@@ -59,8 +59,8 @@ class LocalBackend:
     def _file(self, ref: Ref) -> Path:
         return Path(f"{self._path(ref.name)}.{ref.kind}.json")
 
-    def _open(self, name: str, *, with_files: bool = True) -> TableFolder:
-        return TableFolder(name, self._path(name), with_files=with_files)
+    def _open(self, name: str) -> TableFolder:
+        return TableFolder(name, self._path(name))
 
     def survey(self, specs: Sequence[Relation], schemas: Sequence[str] = ()) -> Snapshot:
         wanted = {spec.name for spec in specs} | {
@@ -99,7 +99,7 @@ class LocalBackend:
     def _table(self, name: str, *, must_read: bool) -> Live:
         try:
             with _reporting(name):
-                found = self._open(name, with_files=False)
+                found = self._open(name)
         except LelyError:
             if must_read:
                 raise
@@ -147,7 +147,7 @@ class LocalBackend:
 
     def commits(self, table: str, after: int | None = None) -> list[Commit]:
         with _reporting(table):
-            handle = self._open(table, with_files=False).handle
+            handle = self._open(table).handle
             log = handle.history(1 if after is None else max(handle.version() - after, 1))
             found = (
                 Commit(c["version"], c.get(delta.OUR_OPERATION) or c.get("operation", ""))

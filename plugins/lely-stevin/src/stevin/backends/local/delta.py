@@ -1,7 +1,7 @@
 """A table's definition as Delta holds it, and the commit that changes it without touching a row.
 
 `deltalake` has no call to rename or reorder a column, set NOT NULL, comment a nested field or
-unset a property. So every change of definition that needs no new protocol is written here.
+unset a property. So changes of definition are written here, all in the same way.
 """
 
 import json
@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from deltalake import DeltaTable, QueryBuilder, Schema, TableFeatures
+from deltalake import DeltaTable, QueryBuilder, Schema
 from deltalake.exceptions import DeltaError
 
 from stevin.errors import BackendError
@@ -26,10 +26,23 @@ from stevin.model.types import Array, Column, DataType, Map, Struct, stored, wal
 #: In a commit's info: the name that Databricks would give the operation.
 OUR_OPERATION = "stevin.operation"
 
-_KNOWN_FEATURES = {
-    *("appendOnly", "invariants", "checkConstraints", "changeDataFeed", "generatedColumns"),
-    *("columnMapping", "timestampNtz", "deletionVectors", "variantType", "v2Checkpoint"),
+#: The features that a plain writer version implies, with the first version that does.
+_WRITER_VERSIONS = {
+    "appendOnly": 2,
+    "invariants": 2,
+    "checkConstraints": 3,
+    "changeDataFeed": 4,
+    "generatedColumns": 4,
+    "columnMapping": 5,
+    "identityColumns": 6,
 }
+_KNOWN_FEATURES = {
+    *_WRITER_VERSIONS,
+    "timestampNtz",
+    "deletionVectors",
+    "variantType",
+    "v2Checkpoint",
+} - {"identityColumns"}
 _SPARK_NAMES = {"tinyint": "byte", "smallint": "short", "int": "integer", "bigint": "long"}
 _LAST_ID = "delta.columnMapping.maxColumnId"
 _GENERATION = "delta.generationExpression"
@@ -77,13 +90,15 @@ def schema_for(table: Table, handle: DeltaTable | None = None) -> Schema:
     return Schema.from_json(json.dumps(_struct(table.columns, old, None, keep_generation=True)))
 
 
-def commit(folder: Path, handle: DeltaTable, table: Table, operation: str) -> None:
+def commit(
+    folder: Path, handle: DeltaTable, table: Table, operation: str, protocol: dict[str, Any] | None
+) -> None:
     """Make `table` the definition. A column's `renamed_from` says which one it was."""
     if unknown := unknown_features(handle):
         raise BackendError(
             f"the table uses the Delta feature {unknown[0]}, which is not known here"
         )
-    protocol, metadata = _protocol_for(table, handle), handle.metadata()
+    metadata = handle.metadata()
     own = state.own_properties(metadata.configuration)
     settings = {
         k: v
@@ -144,38 +159,32 @@ def _publish(log: Path, version: int, actions: list[Any]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _protocol_for(table: Table, handle: DeltaTable) -> dict[str, Any] | None:
-    """The protocol that the definition needs, unless the table has it."""
-    kinds = {column.type.name for _, column in walk(table.columns)}
-    for kind, name, feature in (
-        ("timestamp_ntz", "timestampNtz", TableFeatures.TimestampWithoutTimezone),
-        ("variant", "variantType", TableFeatures.VariantType),
-    ):
-        if kind in kinds and name not in (handle.protocol().reader_features or ()):
-            _add_feature(handle, feature)
-    now = handle.protocol()
-    needs = {"checkConstraints": 3} if table.constraints else {}
-    needs |= {"generatedColumns": 4} if any(column.generated for column in table.columns) else {}
-    protocol: dict[str, Any] = {"minReaderVersion": now.min_reader_version}
-    if now.min_writer_version < 7:
-        writer = max(needs.values(), default=0)
-        return protocol | {"minWriterVersion": writer} if writer > now.min_writer_version else None
-    if needs.keys() <= {*(now.writer_features or ())}:
-        return None
-    protocol |= {
-        "minWriterVersion": 7,
-        "writerFeatures": sorted({*(now.writer_features or ()), *needs}),
+def protocol_for(table: Table, handle: DeltaTable) -> dict[str, Any] | None:
+    """The protocol that the definition needs, unless the table has it.
+
+    `deltalake` leaves `invariants` out when it lists features, and Spark then refuses the table.
+    """
+    now, columns = handle.protocol(), [column for _, column in walk(table.columns)]
+    uses = {
+        "invariants": not all(column.nullable for column in columns),
+        "checkConstraints": bool(table.constraints),
+        "generatedColumns": any(column.generated for column in columns),
+        "timestampNtz": any(column.type.name == "timestamp_ntz" for column in columns),
+        "variantType": any(column.type.name == "variant" for column in columns),
     }
-    return protocol | (
-        {"readerFeatures": now.reader_features or []} if now.min_reader_version == 3 else {}
-    )
-
-
-def _add_feature(handle: DeltaTable, feature: TableFeatures) -> None:
-    expected = handle.version() + 1
-    handle.alter.add_feature(feature, allow_protocol_versions_increase=True)
-    if handle.version() != expected:
-        raise BackendError("another writer committed first, so the definition was not changed")
+    implied = {name for name, since in _WRITER_VERSIONS.items() if since <= now.min_writer_version}
+    has = implied if now.min_writer_version < 7 else {*(now.writer_features or ())}
+    if not (lacks := {name for name, used in uses.items() if used} - has):
+        return None
+    writer = max(now.min_writer_version, *(_WRITER_VERSIONS.get(name, 7) for name in lacks))
+    reader = now.min_reader_version if lacks <= _WRITER_VERSIONS.keys() else 3
+    protocol: dict[str, Any] = {"minReaderVersion": reader, "minWriterVersion": writer}
+    if writer == 7:
+        protocol["writerFeatures"] = sorted(has | lacks)
+    if reader == 3:
+        for_readers = (has | lacks) & {"columnMapping", "timestampNtz", "variantType"}
+        protocol["readerFeatures"] = sorted({*(now.reader_features or ()), *for_readers})
+    return protocol
 
 
 def _fields(handle: DeltaTable) -> list[Any]:

@@ -146,18 +146,15 @@ class Writer:
             raise
 
     def _converted(self, batch: Any, schema: Any) -> Any:
-        if self.keep:
-            batch = batch.filter(
-                pa.array([self.keep.of(r) for r in _rows(batch, self.compiler.read)], pa.bool_())
-            )
-        rows = _rows(batch, self.compiler.read) if self.values else []
+        rows = _rows(batch, self.compiler.read) if self.values or self.keep else []
         arrays = [
             _array(field, list(map(value.of, rows)))
             if (value := self.values.get(field.name.lower()))
             else batch.column(field.name).cast(field.type)
             for field in schema
         ]
-        return pa.record_batch(arrays, schema=schema)
+        new = pa.record_batch(arrays, schema=schema)
+        return new.filter(pa.array(map(self.keep.of, rows), pa.bool_())) if self.keep else new
 
     def _inserted(self, schema: Any) -> Any:
         columns, fillers, rows = by_name(self.new.columns), self.fillers(), []

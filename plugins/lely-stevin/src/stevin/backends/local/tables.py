@@ -39,9 +39,9 @@ _HONOURED = (
 class TableFolder:
     """A table at the version that it had when this was made. A commit after that one wins."""
 
-    def __init__(self, name: str, folder: Path, *, with_files: bool = True) -> None:
+    def __init__(self, name: str, folder: Path) -> None:
         self.folder = folder
-        self.handle = DeltaTable(folder, without_files=not with_files)
+        self.handle = DeltaTable(folder)
         self.in_delta = delta.definition(name, self.handle)
         self.table = records.completed(self.in_delta, folder)
 
@@ -91,6 +91,9 @@ class TableFolder:
         if not (writer := writer_for(self.table, operation)):
             return
         is_rewrite = isinstance(operation, op.Rewrite)
+        if protocol := delta.protocol_for(self.delta_part(new), self.handle):
+            delta.commit(self.folder, self.handle, self.in_delta, "UPGRADE PROTOCOL", protocol)
+            self.handle = DeltaTable(self.folder, version=self.handle.version() + 1)
         writer.write(self.handle, "REPLACE TABLE" if is_rewrite else "WRITE")
         if is_rewrite:
             records.record(new, self.delta_part(new), self.folder)
@@ -109,8 +112,9 @@ class TableFolder:
                 {**switched}, commit_properties=CommitProperties(max_commit_retries=0)
             )
             old = delta.definition(table.name, self.handle)
-        if part != replace(old, columns=tuple(map(_held_column, old.columns))):
-            delta.commit(self.folder, self.handle, part, operation)
+        protocol = delta.protocol_for(part, self.handle)
+        if protocol or part != replace(old, columns=tuple(map(_held_column, old.columns))):
+            delta.commit(self.folder, self.handle, part, operation, protocol)
 
     def delta_part(self, table: Table) -> Table:
         """What Delta holds of a definition."""

@@ -32,7 +32,7 @@ _MOMENT = re.compile(
 def cast(value: Typed, to: DataType, *, lenient: bool = False) -> Typed:
     to = stored(to)
     if value.type in (to, VOID):
-        return Typed(to, value.of, value.is_literal)
+        return Typed(to, value.of)
     if lenient and to.children:
         raise Unsupported(f"try_cast to {to!r}")
     convert = converter(value.type, to)

@@ -49,8 +49,8 @@ _TESTS = {
     exp.GT: operator.gt,
     exp.GTE: operator.ge,
 }
-_PARTS = {name: name for name in ("year", "quarter", "month", "day", "hour", "minute", "dayofweek")}
-_PARTS |= {"week": "weekofyear", "dow": "dayofweek", "doy": "dayofyear"}
+_PARTS = {name: name for name in ("year", "quarter", "month", "day", "hour", "minute")}
+_PARTS |= {"week": "weekofyear"}
 
 
 class Compiler:
@@ -93,11 +93,18 @@ class Compiler:
                 return _field(of(node.this), node.name)
             case exp.Bracket(expressions=[index]):
                 return _item(of(node.this), of(index))
+            case exp.Cast(this=exp.Literal(this=int() as number)):  # such as 1L
+                to = parse_type(node.to.sql("databricks"))
+                return constant(to, cast(_number(str(number)), to).of({}))
             case exp.Cast():
                 to = parse_type(node.to.sql("databricks"))
                 return cast(of(node.this), to, lenient=isinstance(node, exp.TryCast))
+            case exp.Neg(this=exp.Literal(is_string=False)):
+                return _number(f"-{node.name}")
             case exp.Neg():
                 return FUNCTIONS["negative"](of(node.this))
+            case exp.DPipe(expression=exp.Add() | exp.Sub()):  # Spark groups these the other way
+                raise Unsupported("|| before + or -, without brackets")
             case exp.DPipe():
                 return functions.concat(of(node.left), of(node.right))
             case exp.Case():
@@ -276,8 +283,8 @@ def _as_call(node: Any) -> tuple[str, list[Any]]:
 def _number(text: str) -> Typed:
     if "e" in text.lower():
         return constant(DOUBLE, float(text))
-    if text.isdecimal() and int(text) < 2**63:
-        return constant(INT if int(text) < 2**31 else BIGINT, int(text))
+    if "." not in text and -(2**63) <= int(text) < 2**63:
+        return constant(INT if -(2**31) <= int(text) < 2**31 else BIGINT, int(text))
     number, scale = Decimal(text), len(text.partition(".")[2])
     return constant(Scalar("decimal", max(len(number.as_tuple().digits), scale), scale), number)
 

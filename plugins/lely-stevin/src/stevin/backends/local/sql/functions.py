@@ -219,8 +219,7 @@ def _number(value: Typed) -> Typed:
 
 def _signed(function: Callable[[Any], Any], value: Typed) -> Typed:
     number = _number(value)
-    result = computed(number.type, function, number)
-    return constant(result.type, result.of({})) if value.is_literal else result
+    return computed(number.type, function, number)
 
 
 def _round(value: Typed, places: Typed | None = None) -> Typed:

@@ -1,0 +1,170 @@
+"""A workspace on loopback: the Statement Execution API, and Unity Catalog's lists.
+
+    with Warehouse(latency=0.2) as warehouse:
+        project.env |= warehouse.env
+        ...
+        len(warehouse.statements), warehouse.writes, warehouse.most_at_once
+
+It has the catalog `main`. `warehouse.sql(...)` runs a statement as someone else would.
+"""
+
+import threading
+import time
+from itertools import count
+
+from lely_kit.loopback import HANG_UP, Reply, route
+from lely_kit.workspace import TOKEN, Workspace
+
+from lely.errors import LelyError
+from stevin_kit import descriptions
+from stevin_kit.alterations import SqlError
+from stevin_kit.unity import Unity, Unknown
+
+STATEMENTS = "/api/2.0/sql/statements"
+UNITY = "/api/2.1/unity-catalog"
+READS = ("SELECT", "SHOW", "DESCRIBE")
+
+
+class Warehouse(Workspace):
+    def __init__(self, engine=None, *, latency=0.0, chunk_rows=10_000, page_size=100):
+        super().__init__()
+        self.engine = engine or Unity()
+        self.latency, self.chunk_rows, self.page_size = latency, chunk_rows, page_size
+        #: Every statement that was accepted, in order.
+        self.statements = []
+        self.cancelled = []
+        self.most_at_once = 0
+        #: Called with each statement's text before it runs. It may raise SqlError, or answer
+        #: with a Reply, "stall" (it runs until it is cancelled) or "lose" (it runs, unanswered).
+        self.intercept = lambda sql: None
+        #: How often a statement is reported as PENDING before its result.
+        self.pending_polls = 0
+        self._results, self._ids, self._at_once = {}, count(), 0
+        self._lock = threading.RLock()
+
+    @property
+    def env(self):
+        return super().env | {"DATABRICKS_WAREHOUSE_ID": "loopback"}
+
+    @property
+    def writes(self):
+        return [sql for sql in self.statements if not sql.lstrip().upper().startswith(READS)]
+
+    def sql(self, text):
+        with self._lock:
+            return self.engine.execute(text)
+
+    def answer(self, request):
+        with self._lock:
+            self._at_once += 1
+            self.most_at_once = max(self.most_at_once, self._at_once)
+        try:
+            time.sleep(self.latency)
+            if (
+                request.path.startswith("/api/")
+                and request.headers["Authorization"] != f"Bearer {TOKEN}"
+            ):
+                return Reply(401, {"message": "invalid access token"})
+            return super().answer(request)
+        finally:
+            with self._lock:
+                self._at_once -= 1
+
+    @route("POST", STATEMENTS)
+    def submit(self, request):
+        sql, own_id, fate = request.body["statement"], f"s{next(self._ids)}", None
+        assert request.body["warehouse_id"]
+        try:
+            if isinstance(fate := self.intercept(sql), Reply):
+                return fate
+            self.statements.append(sql)
+            result = (
+                {"state": "RUNNING"}
+                if fate == "stall"
+                else {"state": "SUCCEEDED", "rows": self.sql(sql) or []}
+            )
+        except (SqlError, LelyError) as error:
+            result = {
+                "state": "FAILED",
+                "error": {"error_code": "BAD_REQUEST", "message": str(error)},
+            }
+        except Unknown as error:
+            self.unknown.append(f"{error}: {sql}")
+            result = {
+                "state": "FAILED",
+                "error": {"message": f"the stand-in does not know: {error}"},
+            }
+        self._results[own_id] = result | {"polls": self.pending_polls}
+        return HANG_UP if fate == "lose" else self.poll(request, own_id)
+
+    @route("GET", STATEMENTS + r"/(\w+)")
+    def poll(self, request, own_id):
+        result = self._results[own_id]
+        result["polls"] -= 1
+        if result["polls"] >= 0:
+            return {"statement_id": own_id, "status": {"state": "PENDING"}}
+        answer = {
+            "statement_id": own_id,
+            "status": {k: result[k] for k in ("state", "error") if k in result},
+        }
+        if rows := result.get("rows"):
+            columns = [{"name": name, "position": at} for at, name in enumerate(rows[0])]
+            answer["manifest"] = {
+                "schema": {"columns": columns},
+                "total_row_count": len(rows),
+                "truncated": False,
+            }
+            answer["result"] = self.chunk(request, own_id, "0")
+        return answer
+
+    @route("GET", STATEMENTS + r"/(\w+)/result/chunks/(\d+)")
+    def chunk(self, request, own_id, index):
+        rows, start = self._results[own_id]["rows"], int(index) * self.chunk_rows
+        part = rows[start : start + self.chunk_rows]
+        more = {"next_chunk_index": int(index) + 1} if start + self.chunk_rows < len(rows) else {}
+        return {
+            "data_array": [[descriptions.cell(v) for v in row.values()] for row in part],
+            **more,
+        }
+
+    @route("POST", STATEMENTS + r"/(\w+)/cancel")
+    def cancel(self, request, own_id):
+        self.cancelled.append(own_id)
+        if self._results[own_id]["state"] == "RUNNING":
+            self._results[own_id]["state"] = "CANCELED"
+        return {}
+
+    @route("GET", UNITY + "/tables")
+    def list_tables(self, request):
+        schema = f"{request.query['catalog_name']}.{request.query['schema_name']}"
+        with self._lock:
+            if schema not in self.engine.objects:
+                return Reply(
+                    404, {"error_code": "SCHEMA_DOES_NOT_EXIST", "message": "no such schema"}
+                )
+            found = [
+                it
+                for it in self.engine.objects.values()
+                if it.kind in ("table", "view") and it.ref.parent == schema
+            ]
+        start = int(request.query.get("page_token", 0))
+        more = (
+            {"next_page_token": str(start + self.page_size)}
+            if found[start + self.page_size :]
+            else {}
+        )
+        return {
+            "tables": [descriptions.table_info(it) for it in found[start : start + self.page_size]],
+            **more,
+        }
+
+    @route("GET", UNITY + "/(?:catalogs|schemas)/([^/]+)")
+    def get_place(self, request, name):
+        if not (place := self.engine.objects.get(name)):
+            return Reply(404, {"error_code": "NOT_FOUND", "message": f"{name} does not exist"})
+        return {
+            "full_name": name,
+            "comment": place.comment,
+            "owner": place.owner,
+            "storage_root": place.location,
+        }

@@ -1,0 +1,34 @@
+"""Local expressions give Spark's result, or are refused by name."""
+
+import pytest
+from stevin_kit.expressions import cases, evaluated
+from stevin_kit.sites import column
+
+from stevin.errors import Blocked
+
+
+def test_each_expression_gives_what_spark_gave():
+    assert [[text, evaluated(text)] for text, _ in cases()] == cases()
+
+
+@pytest.mark.parametrize(
+    ("using", "named"),
+    [
+        ("soundex(v)", "the function soundex"),
+        ("main.s.f(v)", "main.s.f(v)"),
+        ("to_date(v, 'EEE yyyy')", "'EEE' in a date pattern"),
+        ("regexp_replace(v, '\\\\p{L}', '')", "the regular expression"),
+        ("cast(array(v) as string)", "a cast from array<string> to string"),
+        ("(SELECT max(v) FROM other)", "SELECT"),
+        ("v || 1 + 2", "without brackets"),
+        ("missing", "'missing', which is no column"),
+    ],
+)
+def test_what_is_not_known_to_match_is_refused_in_the_plan(local, using, named):
+    local.table(column("v", "string"))
+    local.apply()
+    local.table(column("v", "string"), column("w", "string", using=using))
+    with pytest.raises(Blocked) as raised:
+        local.apply()
+    assert named in str(raised.value)
+    assert len(local.live().columns) == 1

@@ -1,0 +1,177 @@
+"""Reading specs and seeds: the same result however they were saved, and errors with their place."""
+
+import jsonschema
+import pytest
+import yaml
+from stevin_kit.everything import SPECS, write_everything
+from stevin_kit.sites import column
+
+from lely.errors import LelyError
+from stevin import api
+from stevin.model import Seed
+
+HEAD = "table: main.s.t\ncolumns:\n  - {name: id, type: int}\n"
+
+
+def loaded(site):
+    return api.validate(*site.opened()[:2]).relations
+
+
+def errors(site):
+    with pytest.raises(LelyError) as raised:
+        loaded(site)
+    return [str(problem).rpartition("tables/")[2] for problem in raised.value.problems]
+
+
+@pytest.mark.parametrize(
+    ("more", "error"),
+    [
+        ("  - {name: a, type: strng}", "4:21: unknown type 'strng'. Did you mean 'string'?"),
+        ("  - {name: a, type: 'decimal(40,2)'}", "4:21: decimal(p,s) takes p from 1 to 38"),
+        ("  - {name: a, type: '" + "array<" * 500 + "'}", "4:21: a type is nested more than 40"),
+        ("  - {name: ID, type: int}", "4:5: the name 'ID' is empty, or is there twice"),
+        ("  - {name: a, type: int, renamed_from: id}", "4:40: 'id' is still in use"),
+        ("  - {name: a, type: 'array<struct<x:int not null>>'}", "4:5: nothing inside an array"),
+        ("  - {name: a, type: int, identity: always}", "4:36: an identity is a bigint"),
+        ("  - {name: a, type: int, generated: b + 1}", "4:37: main.s.t has no column 'b'"),
+        ("  - {name: a, type: int, using: 'id +'}", "4:33: this is not valid SQL"),
+        ("  - {name: a, type: int, using: '1; DROP TABLE t'}", "4:33: expected one SQL expression"),
+        ("coment: x", "4:1: unknown key 'coment'\n  Did you mean 'comment'?"),
+        ("comment: ${nope}", "4:10: the variable 'nope' is not defined"),
+        ("tags:\n  a:", "5:5: the value is missing"),
+        (
+            "cluster_by: [id]\npartitioned_by: [id]",
+            "4:13: a table is either clustered or partitioned",
+        ),
+        ("constraints: [{primary_key: [id]}]", "4:15: the key column 'id' is nullable"),
+        (
+            "constraints: [{foreign_key: {columns: [id], references: main.s.t, "
+            "referenced_columns: [no]}}]",
+            "4:15: main.s.t has no column 'no'",
+        ),
+        (
+            "grants: [{principal: a, privileges: [execute]}]",
+            "4:37: 'EXECUTE' is no privilege on a table",
+        ),
+        ("properties: {deltaplan.managed: null}", "4:33: the property deltaplan.managed is not"),
+        ("renamed_from: ../../x", "4:15: expected catalog.schema.table"),
+        ("seed: [{id: 1.5}]", "4:8: '1.5' does not fit id"),
+    ],
+)
+def test_an_error_names_its_place(local, more, error):
+    local.write("t.yml", HEAD + more)
+    assert errors(local)[0].startswith(f"t.yml:{error}")
+
+
+def test_all_errors_are_reported_together(local):
+    local.write("a.yml", HEAD + "x: 1\ny: 2")
+    local.write("b.sql", "CREATE TABLE main.s.b (\n  id INT,\n  v STRNG\n)")
+    local.write("c.yml", "view: main.s.c\nquery: SELECT * FROM main.s.d")
+    local.write("d.yml", "view: main.s.d\nquery: SELECT * FROM `main`.s.C")
+    local.write("e.yml", "view: main.s.D\nquery: SELECT 1")
+    local.write("f.yml", "volume: main.s./etc")
+    found = errors(local)
+    assert [text.partition(": ")[0] for text in found] == [
+        "a.yml:4:1",
+        "a.yml:5:1",
+        "b.sql:3:5",
+        "d.yml",
+        "f.yml:1:9",
+        "c.yml:1:1",
+    ]
+    assert "main.s.c → main.s.d → main.s.c" in found[-1]
+
+
+def test_sql_and_yaml_say_the_same(local):
+    local.write(
+        "t.sql",
+        """
+        -- Orders
+        create table if not exists ${catalog}.S.t (
+          id long primary key, `a b` struct<x: int not null comment 'X'> comment 'It\\'s',
+          n int default 1 + (2) not null, constraint c check (n in (1, 2))
+        ) using delta cluster by auto tblproperties (delta.appendOnly = true);
+        alter table main.s.t alter column n set tags ('a' = 'b');
+        grant select, apply tag on main.s.t to `Me@x.com`;
+        """,
+    )
+    from_sql = loaded(local)
+    local.remove("t.sql")
+    local.write(
+        "t.yml",
+        """
+        table: ${var.catalog}.s.t
+        columns:
+          - &required {name: id, type: bigint, nullable: no}
+          - name: a b
+            comment: It's
+            type: {struct: [{name: x, type: integer, nullable: false, comment: X}]}
+          - {<<: *required, name: n, type: int, default: 1 + (2), tags: {a: b}}
+        constraints: [{primary_key: [id]}, {check: {name: c, expression: "n in (1, 2)"}}]
+        cluster_by: auto
+        properties: {delta.appendOnly: true}
+        grants: [{principal: me@x.com, privileges: [apply_tag, SELECT]}]
+        """,
+    )
+    assert loaded(local) == from_sql
+
+
+def test_windows_files_read_the_same(local):
+    write_everything(local)
+    expected = loaded(local)
+    for path in (local.root / "tables").iterdir():
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert loaded(local) == expected
+
+
+def test_the_json_schema_accepts_what_the_reader_does():
+    for file, text in SPECS.items():
+        if file.endswith(".yml"):
+            jsonschema.validate(yaml.safe_load(text), api.spec_schema())
+    for wrong in ({"schema": "a.b", "x": 1}, {"schema": "a.b", "tags": {}}):
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(wrong, api.spec_schema(not_managed=["tags"]))
+    jsonschema.validate({"targets": {"a": {"mode": "strict"}}}, api.project_schema())
+
+
+def seed_of(site, content):
+    site.table(column("a", "int"), column("b", "decimal(4,2)"), column("d", "date"), seed="t.csv")
+    (site.root / "tables" / "t.csv").write_bytes(content)
+    return loaded(site)[0].seed
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"a,b\n1,\n",
+        b"\xef\xbb\xbfa,b\r\n1,\r\n",
+        b"a;b\n1;",
+        b"a\tb\n\n1\t\n\t\n",
+        b"Codes, 2024\n\n A ,B,,\n1,,,\n",
+        b'sep=;\n"a";"b"\n"1";""\n',
+    ],
+)
+def test_a_seed_is_the_same_however_it_was_saved(local, content):
+    seed = seed_of(local, content)
+    assert seed == Seed(("a", "b"), (("1", None),))
+    assert seed.digest == "f5a79c59748b79ed"
+
+
+@pytest.mark.parametrize(
+    ("content", "error"),
+    [
+        (b"a,b\n1,1.234\n", "t.csv:2: '1.234' does not fit b"),
+        (b"a;b\n1;1,5\n", "t.csv:2: '1,5' does not fit b"),
+        (b"a,d\n1,01/02/2024\n", "YYYY-MM-DD"),
+        (b"a,b\n1,2,3\n", "t.csv:2: this row has 3 cells"),
+        (b"a,c\n1,2\n", "t.csv:1: the seed's column 'c'"),
+        (b"a\n" + b"1\n" * 1001, "at most 1,000 rows"),
+        (b"a\n\xff\n", "not UTF-8"),
+        (b'a,b\n1,"2\n', "invalid CSV"),
+        (b"", "no header"),
+    ],
+)
+def test_a_cell_that_would_change_is_refused(local, content, error):
+    with pytest.raises(LelyError) as raised:
+        seed_of(local, content)
+    assert error in str(raised.value)
