@@ -34,6 +34,7 @@ from lely.engine.source import read_source
 from lely.engine.walk import walk
 from lely.errors import LelyError, Refused, UsageError
 from lely.project.loading import Project, ProjectStep, config_path, load_project
+from lely.step import Context
 from lely.toolkit.masking import MASK
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lely.errors import ConfigError, LelyError, UsageError, did_you_mean, raise_all
 from lely.model import Output

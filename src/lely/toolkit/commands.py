@@ -43,8 +43,10 @@ def problems_of(error: BaseException) -> tuple[Problem, ...]:
 def to_json(document: Any) -> str:
     """Structs, dataclasses and plain data as indented JSON that is safe in a CI log."""
     # The hook is for subclasses of `str`, such as NumPy's, and raises TypeError for all else.
-    data = msgspec.to_builtins(document, enc_hook=str.__str__)
-    return defuse_json(json.dumps(data, indent=2)) + "\n"
+    compact = json.dumps(msgspec.to_builtins(document, enc_hook=str.__str__))
+    # msgspec indents much faster, but refuses a lone surrogate, so those are hidden from it.
+    hidden = compact.replace("\\ud", "\\u0000§")
+    return defuse_json(msgspec.json.format(hidden).replace("\\u0000§", "\\ud")) + "\n"
 
 
 def usual_exit_code(error: LelyError) -> int:
