@@ -1,0 +1,5 @@
+workspace:
+  name: shop
+  catalogs:
+    - name: shop
+      schemas: [raw, gold]

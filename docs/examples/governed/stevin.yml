@@ -1,0 +1,4 @@
+name: shop
+
+targets:
+  local: {lakehouse: .lakehouse}

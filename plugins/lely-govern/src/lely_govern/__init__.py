@@ -1,0 +1,1 @@
+"""Catalogs, roles, classification and masking as a step of a lely plan."""

@@ -1,0 +1,48 @@
+"""Who gets what on an object, and through which role."""
+
+import msgspec
+
+from lely.errors import UsageError
+from lely_govern.claims import Claim
+from lely_govern.patterns import Tree
+from lely_govern.site import Site
+from lely_govern.survey import survey
+from stevin.model import PRIVILEGES
+
+
+class Access(msgspec.Struct, frozen=True, order=True):
+    principal: str
+    privilege: str
+    #: The object itself, or the schema or catalog that passes the privilege down.
+    on: str
+    #: The roles. None gives a grant that the files do not ask for.
+    through: tuple[str, ...]
+    #: Whether the target has it now.
+    granted: bool
+
+
+def who(site: Site, written: str) -> list[Access]:
+    name = written.lower().replace("`", "")
+    name = name.partition(":")[2] if name.startswith(("catalog:", "schema:", "table:")) else name
+    parts = name.split(".")
+    if len(parts) > 3 or not all(parts):
+        raise UsageError(f"'{written}' is not a catalog, catalog.schema or catalog.schema.table")
+    found = survey(site, site.declared, ahead=True, also=tuple(parts[:2]))
+    claims = found.compiled.claims
+    if not (name in found.snapshot or {f"catalog:{name}", f"schema:{name}"} & claims.keys()):
+        raise UsageError(Tree(key.split(".") for key in found.snapshot).absence(parts))
+    lineage = [".".join(parts[: at + 1]) for at in range(len(parts))]
+    held = {
+        grant.key: grant
+        for above in lineage
+        if (live := found.live.get(above))
+        for principal, privileges in live.relation.grants.items()
+        for grant in (Claim("grant", above, principal, it) for it in privileges)
+    }
+    declared = {k: it for k, it in claims.items() if it.kind == "grant" and it.name in lineage}
+    reaching = (*PRIVILEGES["table" if parts[2:] else "schema"], "USE CATALOG", "USE SCHEMA")
+    return sorted(
+        Access(it.part, it.what, it.name, it.why, key in held)
+        for key, it in (held | declared).items()
+        if it.name == name or it.what in reaching
+    )

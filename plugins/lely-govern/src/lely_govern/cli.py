@@ -1,0 +1,183 @@
+"""The `lely govern` commands."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import yaml
+from typer import Argument, Option
+
+from lely import api
+from lely.errors import Refused, UsageError, raise_all
+from lely.toolkit.commands import command, to_json
+from lely.toolkit.files import write_file
+from lely.toolkit.terminal import Terminal
+from lely.toolkit.text import count, one_line
+from lely_govern import access, existing, loading
+from lely_govern.claims import IDENTITIES
+from lely_govern.site import Site
+
+app = typer.Typer(
+    help="Look at access, and take over an estate that exists.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class Look(StrEnum):
+    rich = "rich"
+    json = "json"
+
+
+Target = Annotated[str, Option("--target", "-t", help="The target.")]
+Step = Annotated[str | None, Option("--step", help="The govern step, if there are several.")]
+Config = Annotated[Path | None, Option("--config", "-c", help="lely's config file.")]
+Profile = Annotated[str | None, Option("--profile", "-p", help="The Databricks profile.")]
+Format = Annotated[Look, Option("--format", "-f", help="What to print on stdout.")]
+Catalogs = Annotated[list[str] | None, Option("--catalog", help="Only this catalog; repeatable.")]
+System = Annotated[bool, Option("--include-system", help="Also what Databricks makes by itself.")]
+
+
+@contextmanager
+def _opened(
+    target: str, step: str | None, config: Path | None, profile: str | None, look: Look = Look.rich
+) -> Iterator[tuple[Site, Terminal]]:
+    with command(
+        json_errors=look == Look.json,
+        exit_code=lambda error: 2 if isinstance(error.problems[0], Refused | UsageError) else 1,
+    ) as terminal:
+        yield Site(api.context(target, "govern", step, config=config, profile=profile)), terminal
+
+
+def _print(terminal: Terminal, look: Look, document: object, rows: Sequence[Sequence[str]]) -> None:
+    if look == Look.json:
+        terminal.document(to_json(document))
+        return
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    terminal.show([[("  ".join(map(str.ljust, row, widths)).rstrip(), "")] for row in cells])
+
+
+@app.command()
+def discover(
+    target: Target,
+    catalog: Catalogs = None,
+    identities: Annotated[
+        bool, Option("--include-identities", help="Also users, groups and service principals.")
+    ] = False,
+    system: System = False,
+    look: Format = Look.rich,
+    step: Step = None,
+    config: Config = None,
+    profile: Profile = None,
+) -> None:
+    """List the catalogs, schemas and tables that exist, with their grants."""
+    with _opened(target, step, config, profile, look) as (site, terminal):
+        found = existing.discover(site, catalog or (), system=system)
+        directory = site.directory() if identities else None
+        people = [
+            (kind, entry.name)
+            for kind in IDENTITIES
+            for entry in (directory.listed(kind) if directory else ())
+            if system or entry.name not in existing.SYSTEM_GROUPS
+        ]
+        document = {
+            "objects": [{"kind": it.kind, "name": it.name, "grants": it.grants} for it in found],
+            "identities": [{"kind": kind, "name": name} for kind, name in people],
+        }
+        rows = [
+            (it.kind, it.name, "; ".join(f"{who}: {', '.join(p)}" for who, p in it.grants.items()))
+            for it in found
+        ]
+        _print(terminal, look, document, rows + [(*it, "") for it in people])
+        terminal.say(f"Found {count(len(found), 'object')}.")
+
+
+@app.command()
+def generate(
+    target: Target,
+    catalog: Catalogs = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A folder; by default the step's `path`.")
+    ] = None,
+    system: System = False,
+    step: Step = None,
+    config: Config = None,
+    profile: Profile = None,
+) -> None:
+    """Write a workspace file and roles that say what exists. It overwrites nothing."""
+    with _opened(target, step, config, profile) as (site, terminal):
+        folder = output or site.options.path
+        raise_all(
+            Refused(f"{path} is in the way", suggestion="Name another folder with --output.")
+            for part in ("workspaces", "governance")
+            for path in loading.yaml_files(folder / part)
+            if part == "workspaces" or path.stem.lower() == "rbac"
+        )
+        found = existing.discover(site, catalog or (), system=system)
+        documents = {
+            f"workspaces/{Path(target).name}.yml": existing.workspace_document(target, found),
+            "governance/rbac.yml": existing.rbac_document(found),
+        }
+        for name, document in documents.items():
+            text = yaml.safe_dump(
+                document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=200
+            )
+            write_file(folder / name, text)
+            terminal.say(f"Wrote {folder / name}")
+
+
+@app.command()
+def adopt(
+    target: Target,
+    addresses: Annotated[
+        list[str], Argument(help="Such as catalog:sales or rbac_role:reader; '*' is all.")
+    ],
+    yes: Annotated[bool, Option("--yes", help="Ask nothing.")] = False,
+    look: Format = Look.rich,
+    step: Step = None,
+    config: Config = None,
+    profile: Profile = None,
+) -> None:
+    """Record in the state what already is as the files say. The target is not changed."""
+    with _opened(target, step, config, profile, look) as (site, terminal):
+        claims = existing.adoptable(site, addresses)
+        keys, things = [claim.key for claim in claims], count(len(claims), "thing")
+        if keys and not yes:
+            terminal.say("\n".join(map(one_line, keys)))
+            if not (terminal.interactive and terminal.agrees(f"Adopt {things}?")):
+                hint = "Give consent with --yes."
+                raise Refused("nothing was adopted", suggestion=hint, code="no-consent")
+        if claims:
+            existing.adopt(site, claims)
+        _print(terminal, look, {"adopted": keys}, [(key,) for key in keys if yes])
+        terminal.say(f"Adopted {things}.")
+
+
+@app.command()
+def who(
+    target: Target,
+    name: Annotated[str, Argument(metavar="OBJECT", help="A catalog, schema, table or view.")],
+    look: Format = Look.rich,
+    step: Step = None,
+    config: Config = None,
+    profile: Profile = None,
+) -> None:
+    """Say who gets what on an object, and through which role."""
+    with _opened(target, step, config, profile, look) as (site, terminal):
+        found = access.who(site, name)
+        rows = [
+            (
+                *(it.principal, it.privilege, it.on),
+                ("; ".join(it.through) or "no role") + ("" if it.granted else " (not applied)"),
+            )
+            for it in found
+        ]
+        header = ("PRINCIPAL", "PRIVILEGE", "ON", "THROUGH")
+        _print(terminal, look, {"object": name, "access": found}, [header, *rows])

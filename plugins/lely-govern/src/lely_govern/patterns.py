@@ -1,0 +1,69 @@
+"""Dotted names with globs, and the objects that they match."""
+
+import fnmatch
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from lely.errors import did_you_mean
+from lely.toolkit.documents import Located, Node
+
+LEVELS = ("catalog", "schema", "table", "column")
+
+
+def is_glob(text: str) -> bool:
+    return "*" in text or "?" in text or "[" in text
+
+
+class Pattern(NamedTuple):
+    #: From the catalog down, in lower case.
+    parts: tuple[str, ...]
+    node: Node
+
+    @classmethod
+    def of(cls, written: Located[str], level: str) -> "Pattern":
+        """Parts that are left out in front are `*`."""
+        depth = LEVELS.index(level) + 1
+        parts = [part.strip().strip("`") for part in written.value.lower().split(".")]
+        if len(parts) > depth or not all(parts):
+            raise written.node.error(
+                f"'{written.value}' cannot name a {level}",
+                f"Write {'.'.join(LEVELS[:depth])}, or only its last parts.",
+            )
+        return cls((*"*" * (depth - len(parts)), *parts), written.node)
+
+    def within(self, catalogs: Iterable[str]) -> list["Pattern"]:
+        """The same for each of these catalogs that it matches, unless it names its own."""
+        if not is_glob(self.parts[0]):
+            return [self]
+        names = fnmatch.filter(catalogs, self.parts[0])
+        return [Pattern((name, *self.parts[1:]), self.node) for name in names]
+
+    def __str__(self) -> str:
+        return ".".join(self.parts)
+
+
+class Tree:
+    """Names by their parents."""
+
+    def __init__(self, paths: Iterable[Sequence[str]]) -> None:
+        self._children: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        for *parent, name in paths:
+            self._children[tuple(parent)].add(name)
+
+    def matching(self, parts: Sequence[str]) -> list[tuple[str, ...]]:
+        found: list[tuple[str, ...]] = [()]
+        for part in parts:
+            found = [(*above, name) for above in found for name in self._below(above, part)]
+        return found
+
+    def _below(self, parent: tuple[str, ...], part: str) -> Iterable[str]:
+        names = self._children.get(parent, set())
+        return sorted(fnmatch.filter(names, part)) if is_glob(part) else names & {part}
+
+    def absence(self, parts: Sequence[str]) -> str:
+        """Why nothing matches."""
+        at = next(at for at in range(len(parts)) if not self.matching(parts[: at + 1]))
+        beside = {path[-1] for path in self.matching((*parts[:at], "*"))}
+        hint = None if is_glob(parts[at]) else did_you_mean(parts[at], sorted(beside))
+        return f"there is no {LEVELS[at]} {'.'.join(parts[: at + 1])}. {hint or ''}".strip()

@@ -1,0 +1,137 @@
+"""A proposal in lely's words: changes, notes and differences."""
+
+from collections.abc import Iterator, Sequence
+
+from lely.model import Action, Cause, Change, Difference, Reconciliation
+from lely.toolkit.text import count
+from lely_govern import estate
+from lely_govern.claims import IDENTITIES, IN_DIRECTORY, ON_COLUMNS, PLACES, Claim, chosen
+from lely_govern.planning import Proposal
+from lely_govern.specs import governs
+from lely_govern.survey import Survey
+
+#: It stands for all that is only forgotten or recorded, so that it is the same in every plan of
+#: one piece of work, however much of that is done.
+BOOKKEEPING = Change("state", "run", "bring the state up to date with the files")
+_MOST_NAMED = 20
+
+#: For each kind: making a claim, and taking it back.
+_WORDS = {
+    "grant": ("grant {what} on {name} to {part}", "revoke {what} on {name} from {part}"),
+    "classification": ("tag {name}.{part} with {what}", "take the tag {what} off {name}.{part}"),
+    "column_mask": ("mask {name}.{part} with {value}", "take the mask off {name}.{part}"),
+    "group_membership": ("add {what} to the group {name}", "take {what} out of the group {name}"),
+}
+
+
+def summary(claim: Claim, *, removed: bool = False) -> str:
+    words = _WORDS.get(claim.kind, ("{kind} {name}",) * 2)[removed]
+    kind = claim.kind.replace("_", " ")
+    return words.format(
+        kind=kind, name=claim.name, part=claim.part, what=claim.what, value=claim.value
+    )
+
+
+def changes(proposal: Proposal) -> list[Change]:
+    work = proposal.work
+    return [
+        *(_making(claim, proposal.survey) for claim in work.make),
+        *map(_removing, work.remove),
+        *[BOOKKEEPING] * bool(work.forget or work.record),
+    ]
+
+
+def _making(claim: Claim, found: Survey) -> Change:
+    before, detail = found.value(claim), claim.why
+    if claim.value and claim.kind not in ("column_mask", "group_membership"):
+        detail += (claim.value,)
+    if before is None or claim.kind == "grant":
+        return Change(claim.key, "create", summary(claim), detail=detail)
+    # Another mask may show what this one hid, and what is not ours is someone's work.
+    is_foreign = claim.key not in found.owned and claim.kind not in IN_DIRECTORY
+    destructive = is_foreign or claim.kind == "column_mask"
+    return Change(claim.key, "update", summary(claim), destructive, (*detail, f"was: {before}"))
+
+
+def _removing(claim: Claim) -> Change:
+    is_loss = claim.kind in (*PLACES, *IDENTITIES, "function", "column_mask")
+    action: Action = "delete" if is_loss else "update"
+    detail = tuple(f"was given by {why}" for why in claim.why)
+    return Change(claim.key, action, summary(claim, removed=True), detail=detail)
+
+
+def notes(proposal: Proposal) -> Iterator[str]:
+    found = proposal.survey
+    if found.stored is None:
+        yield (
+            "the state is missing, as it is before a first apply, so nothing is revoked or deleted"
+        )
+    yield from dict.fromkeys(proposal.notes)
+    if not found.directory and any(it.kind in IN_DIRECTORY for it, _ in found.declared.fixed):
+        yield "a lakehouse has no users or groups, so the managed ones are passed over"
+    making = {claim.key for claim in proposal.work.make}
+    theirs = [
+        claim
+        for claim in proposal.wanted
+        if claim.key not in making and claim.key not in found.owned
+        if claim.kind not in PLACES or claim.name in found.live
+    ]
+    if theirs:
+        yield (
+            "declared and already there, but never removed until `lely govern adopt` takes them: "
+            + _some(theirs)
+        )
+    if grants := unmanaged(found):
+        yield f"{count(len(grants), 'grant')} that we never made, left in place: {_some(grants)}"
+
+
+def _some(claims: Sequence[Claim]) -> str:
+    more = f" and {len(claims) - _MOST_NAMED:,} more" if claims[_MOST_NAMED:] else ""
+    return ", ".join(claim.key for claim in claims[:_MOST_NAMED]) + more
+
+
+def unmanaged(found: Survey) -> list[Claim]:
+    """The grants of others, on the objects that the files name and in the declared schemas."""
+    claims, select = found.compiled.claims, found.site.options.select
+    names = {it.name for it in claims.values() if it.kind in (*PLACES, *ON_COLUMNS, "grant")}
+    grants = (
+        (it, Claim("grant", it.name, who, privilege))
+        for it in estate.securables(found.snapshot)
+        if it.name in names or (it.kind != "schema" and f"schema:{it.ref.parent}" in claims)
+        for who, held in it.grants.items()
+        for privilege in held
+    )
+    return [
+        grant
+        for it, grant in grants
+        if (key := grant.key) not in claims and key not in found.owned
+        if chosen([key], select) and not governs(found.specs.get(it.key), grant)
+    ]
+
+
+def reconciliation(proposal: Proposal) -> Reconciliation:
+    found, work = proposal.survey, proposal.work
+    causes = {claim.key: _cause(claim, found) for claim in work.make}
+    differences = [
+        Difference(change.key, causes.get(change.key, "source"), change.summary, change.detail)
+        for change in changes(proposal)
+        if change != BOOKKEEPING
+    ]
+    differences += [
+        Difference(it.key, "unmanaged", f"{it.part} has {it.what} on {it.name}")
+        for it in unmanaged(found)
+    ]
+    differences += [Difference(it, "blocked") for it in dict.fromkeys(work.obstacles)]
+    said = [it for it in notes(proposal) if "never made" not in it]
+    return Reconciliation(tuple(differences), len(proposal.wanted) - len(work.make), tuple(said))
+
+
+def _cause(claim: Claim, found: Survey) -> Cause:
+    now, then = found.value(claim), found.owned.get(claim.key)
+    if then is None:
+        # A schema that someone else made was there too, if we have set something in it.
+        inside = (f"{it.name}.".startswith(f"{claim.name}.") for it in found.owned.values())
+        return "missing" if claim.kind in PLACES and now is None and any(inside) else "source"
+    if then.value == claim.value:
+        return "missing" if now is None else "target"
+    return "source" if now == then.value else "both"

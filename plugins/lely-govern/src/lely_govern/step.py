@@ -1,0 +1,77 @@
+"""The lely step `govern`."""
+
+import os
+
+import msgspec
+
+from lely import hookimpl
+from lely.model import Finding, Item, Overview, Reconciliation, StepPlan
+from lely.step import Context
+from lely_govern import loading, reports
+from lely_govern.applying import carry_out
+from lely_govern.declared import Declared
+from lely_govern.planning import Proposal, Work, propose
+from lely_govern.site import GovernOptions, Site
+from lely_govern.survey import survey
+
+
+class Govern:
+    """Keeps catalogs, schemas, grants, tags, masks and identities as the files say."""
+
+    Options = GovernOptions
+    #: `lely restore` may hand it some of its changes.
+    selective = True
+
+    @hookimpl
+    def lely_validate(self, options: GovernOptions) -> None:
+        for file in loading.workspace_files(options.path) if options.path else ():
+            Declared.of(loading.load(options.path, file, os.environ))
+
+    def plan(self, ctx: Context[GovernOptions]) -> StepPlan:
+        if ctx.purpose in ("destroy", "status"):
+            return StepPlan()
+        return _step_plan(_proposal(ctx, ahead=ctx.purpose == "apply"))
+
+    def plan_destroy(self, ctx: Context[GovernOptions]) -> StepPlan:
+        return _step_plan(propose(survey(Site(ctx), Declared()), destroying=True))
+
+    @hookimpl
+    def lely_review(self, ctx: Context[GovernOptions], plan: StepPlan) -> list[Finding]:
+        """An obstacle stops the run before any step has begun.
+
+        In a destroy, the steps below may yet empty a schema, so it is refused only on arrival.
+        """
+        obstacles = plan.payload["obstacles"] if plan.payload else ()
+        return [Finding(it, ctx.purpose != "destroy") for it in dict.fromkeys(obstacles)]
+
+    def apply(self, ctx: Context[GovernOptions], plan: StepPlan) -> None:
+        keys = {change.key for change in plan.changes}
+        carry_out(msgspec.convert(plan.payload, Work), keys, Site(ctx))
+
+    destroy = apply
+
+    def overview(self, ctx: Context[GovernOptions]) -> Overview:
+        site = Site(ctx)
+        found = survey(site, site.declared)
+        return Overview(
+            tuple(
+                Item(it.kind, it.key, it.key.partition(":")[2], found.value(it) is not None)
+                for it in found.selected(found.compiled.claims.values())
+            )
+        )
+
+    def reconcile(self, ctx: Context[GovernOptions], plan: StepPlan) -> Reconciliation:
+        return reports.reconciliation(_proposal(ctx, ahead=ctx.purpose == "apply"))
+
+
+def _proposal(ctx: Context[GovernOptions], *, ahead: bool) -> Proposal:
+    site = Site(ctx)
+    return propose(survey(site, site.declared, ahead=ahead))
+
+
+def _step_plan(proposal: Proposal) -> StepPlan:
+    return StepPlan(
+        tuple(reports.changes(proposal)),
+        notes=tuple(reports.notes(proposal)),
+        payload=msgspec.json.decode(msgspec.json.encode(proposal.work)),
+    )
