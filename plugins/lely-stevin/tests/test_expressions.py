@@ -32,3 +32,12 @@ def test_what_is_not_known_to_match_is_refused_in_the_plan(local, using, named):
         local.apply()
     assert named in str(raised.value)
     assert len(local.live().columns) == 1
+
+
+@pytest.mark.parametrize(
+    "hook", ["UPDATE main.s.t SET v = 1", "DELETE FROM main.s.other", "VACUUM"]
+)
+def test_a_hook_that_would_not_do_here_what_it_does_on_spark_is_refused(local, hook):
+    local.table(column("v", "int"), column("g", "int", generated="v * 2"), hooks={"after": hook})
+    with pytest.raises(Blocked, match="the local back end cannot evaluate"):
+        local.apply()

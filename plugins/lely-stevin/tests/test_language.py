@@ -4,6 +4,7 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
+from deltalake import DeltaTable
 from stevin_kit.everything import edit, write_everything
 from stevin_kit.sites import column
 
@@ -309,3 +310,16 @@ def test_a_library_can_govern_single_privileges_and_drop_what_is_empty(site):
         converge(Schema(name="main.s", absent=True))
     converge(Catalog(name="c"), Schema(name="c.s"))
     converge(Catalog(name="c", absent=True), Schema(name="c.s", absent=True))
+
+
+def test_a_local_table_lists_every_delta_feature_that_it_uses(local):
+    """Spark refuses a table that has NOT NULL, a list of features, and no `invariants` in it."""
+    at = column("at", "timestamp_ntz")
+    local.table(KEY, at, name="made")
+    local.table(KEY, column("at", "date"), name="widened")
+    local.apply()
+    local.table(KEY, at, name="widened")
+    local.apply()
+    for name in ("made", "widened"):
+        features = DeltaTable(local.folder(name)).protocol().writer_features
+        assert {"invariants", "timestampNtz"} <= set(features)

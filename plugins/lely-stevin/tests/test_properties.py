@@ -8,7 +8,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from stevin_kit.sites import Site
 
@@ -146,6 +146,7 @@ def stored_rows(site):
     deadline=None,
     derandomize=True,
     database=None,
+    phases=[Phase.generate],  # shrinking would take minutes
     suppress_health_check=list(HealthCheck),
 )
 @given(st.data())

@@ -146,6 +146,7 @@ def seed_of(site, content):
         b"a,b\n1,\n",
         b"\xef\xbb\xbfa,b\r\n1,\r\n",
         b"a;b\n1;",
+        b"a, b\n1, ",
         b"a\tb\n\n1\t\n\t\n",
         b"Codes, 2024\n\n A ,B,,\n1,,,\n",
         b'sep=;\n"a";"b"\n"1";""\n',

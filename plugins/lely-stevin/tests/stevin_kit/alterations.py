@@ -1,10 +1,11 @@
 """Reading ALTER statements, and the rules by which Delta refuses some."""
 
+from stevin.backends.local.sql.casts import converter
 from stevin.model import Check, ForeignKey, PrimaryKey, relations
 from stevin.model import operations as op
 from stevin.model.expressions import columns_read
 from stevin.model.parsing import read_type
-from stevin.model.types import find, overlap, walk
+from stevin.model.types import by_name, find, overlap, walk
 from stevin.planning.conversions import relaxes_text, widens
 from stevin.specs import ddl
 
@@ -172,3 +173,29 @@ def check_table(table, objects):
                 and {*parent.primary_key.columns} == {*key.referenced_columns}
             )
             require(matches, "FOREIGN_KEY_HAS_NO_MATCHING_PRIMARY_KEY")
+
+
+def reshaped_row(row, old, new, renames, key=str.lower):
+    there = by_name(old)
+    pairs = (
+        (c, there.get(c.name.lower()) or there.get(renames.get(c.name, "").lower())) for c in new
+    )
+    return {
+        key(c.name): was and _reshaped(row[key(was.name)], was.type, c.type, renames)
+        for c, was in pairs
+    }
+
+
+def _reshaped(value, old, new, renames):
+    if value is None or old == new or new.name in ("string", "varchar", "char"):
+        return value
+    if new.name == "struct":
+        return reshaped_row(value, old.fields, new.fields, renames, key=str)
+    if new.name == "array":
+        return [_reshaped(item, old.element, new.element, renames) for item in value]
+    if new.name == "map":
+        return [
+            (_reshaped(k, old.key, new.key, renames), _reshaped(v, old.value, new.value, renames))
+            for k, v in value
+        ]
+    return converter(old, new)(value)

@@ -111,3 +111,14 @@ class Site:
         backend, spec = self.backend, Table(name=self.full(name))
         found = backend.survey([spec]).get(spec.key)
         return found and backend.inspect(found).relation
+
+
+def having(site, kind, *values, **more):
+    """A table with an id, and a column `v` that holds these values."""
+    site.table(column("id", "int"), column("v", kind), **more)
+    site.apply()
+    site.insert(*(f"{number}, {value}" for number, value in enumerate(values)))
+
+
+def values(site):
+    return [row[1] for row in site.rows()]

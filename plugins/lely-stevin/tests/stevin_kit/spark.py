@@ -68,8 +68,10 @@ class OnSpark(Unity):
         try:
             return self.spark.sql(sql).collect()
         except Exception as error:
-            lines = str(error).splitlines()
-            raise SqlError(next((line for line in lines if "[" in line), lines[0])) from error
+            lines = str(error).splitlines()[::-1]  # the last cause says the most
+            raise SqlError(
+                next((line for line in lines if "SQLSTATE" in line or "[DELTA_" in line), lines[-1])
+            ) from error
 
     def rows(self, name):
         found = self.query(f"SELECT * FROM {full_name(name)}")

@@ -12,12 +12,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from stevin.backends.local.sql import dml
-from stevin.backends.local.sql.casts import cast, converter
+from stevin.backends.local.sql.casts import cast
 from stevin.backends.local.sql.compiler import Compiler
 from stevin.model import Catalog, Check, Column, Ref, Table, evolve, relations
 from stevin.model import operations as op
 from stevin.model.sqltext import Cursor, SqlSyntaxError, dotted, names_in, quote
-from stevin.model.types import by_name, everywhere, find, walk
+from stevin.model.types import everywhere, find, walk
 from stevin.specs import ddl
 from stevin_kit import descriptions
 from stevin_kit.alterations import (
@@ -26,6 +26,7 @@ from stevin_kit.alterations import (
     children_of,
     read_alteration,
     require,
+    reshaped_row,
 )
 
 USER = "dev@example.com"
@@ -253,7 +254,7 @@ class Unity:
         renames = (
             {operation.to: operation.path[-1]} if isinstance(operation, op.RenameColumn) else {}
         )
-        rows = [_reshaped_row(row, it.columns, new.columns, renames) for row in self.rows(it.name)]
+        rows = [reshaped_row(row, it.columns, new.columns, renames) for row in self.rows(it.name)]
         self.commit("CHANGE COLUMN", new, rows)
 
     def do_select(self, cursor):
@@ -376,29 +377,3 @@ def _as_created(table):
     if any(column.type.name == "timestamp_ntz" for _, column in walk(table.columns)):
         properties["delta.feature.timestampNtz"] = "supported"
     return replace(table, properties=properties, constraints=(*table.constraints, *checks))
-
-
-def _reshaped_row(row, old, new, renames, key=str.lower):
-    there = by_name(old)
-    pairs = (
-        (c, there.get(c.name.lower()) or there.get(renames.get(c.name, "").lower())) for c in new
-    )
-    return {
-        key(c.name): was and _reshaped(row[key(was.name)], was.type, c.type, renames)
-        for c, was in pairs
-    }
-
-
-def _reshaped(value, old, new, renames):
-    if value is None or old == new or new.name in ("string", "varchar", "char"):
-        return value
-    if new.name == "struct":
-        return _reshaped_row(value, old.fields, new.fields, renames, key=str)
-    if new.name == "array":
-        return [_reshaped(item, old.element, new.element, renames) for item in value]
-    if new.name == "map":
-        return [
-            (_reshaped(k, old.key, new.key, renames), _reshaped(v, old.value, new.value, renames))
-            for k, v in value
-        ]
-    return converter(old, new)(value)

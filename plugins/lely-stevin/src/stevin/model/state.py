@@ -125,7 +125,9 @@ class Commit(Frozen, frozen=True):
 
     @property
     def is_upkeep(self) -> bool:
-        return self.operation.startswith(("OPTIMIZE", "VACUUM", "COMPUTE STATS"))
+        """Whether it leaves both the rows and the definition as they were."""
+        upkeep = ("OPTIMIZE", "VACUUM", "COMPUTE STATS", "UPGRADE PROTOCOL")
+        return self.operation.startswith(upkeep)
 
     @property
     def replaces(self) -> bool:
@@ -135,7 +137,7 @@ class Commit(Frozen, frozen=True):
     def writes_rows(self) -> bool:
         """An operation that is not known here counts as a write."""
         about_metadata = ("SET ", "UNSET ", "ADD ", "DROP ", "RENAME ", "CHANGE ", "CLUSTER BY")
-        others = ("UPGRADE PROTOCOL", "UPDATE FIELD METADATA", "UPDATE TABLE METADATA")
+        others = ("UPDATE FIELD METADATA", "UPDATE TABLE METADATA")
         return not (self.is_upkeep or self.operation.startswith((*about_metadata, *others)))
 
 

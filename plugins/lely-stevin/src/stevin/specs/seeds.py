@@ -79,6 +79,9 @@ def _from_csv(path: Path, columns: Columns) -> list[_Row]:
         rows, broken = _lines(text, separator, file)
         start = max(range(len(rows[:20])), key=lambda at: named(rows[at]), default=0)
         if separator == "," or (rows and (not best or named(rows[start]) > named(best[0]))):
+            others = [cell for cell in rows[start][1][1:] if cell] if rows else []
+            if others and all(cell.startswith(" ") for cell in others):  # written as `a, b`
+                rows, broken = _lines(text, separator, file, spaced=True)
             best, failure = rows[start:], broken
     if failure or not best:
         raise failure or ConfigError("the file has no header", place=Place(file))
@@ -86,8 +89,12 @@ def _from_csv(path: Path, columns: Columns) -> list[_Row]:
     return [(at, cells if any(cells[width:]) else cells[:width]) for at, cells in best]
 
 
-def _lines(text: str, separator: str, file: str) -> tuple[list[_Row], ConfigError | None]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+def _lines(
+    text: str, separator: str, file: str, *, spaced: bool = False
+) -> tuple[list[_Row], ConfigError | None]:
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=spaced, strict=True
+    )
     rows: list[_Row] = []
     try:
         for cells in reader:

@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
-from stevin.backends.local.sql.values import BadValue, Typed, Unsupported, digits, strict
+from stevin.backends.local.sql.values import INT, BadValue, Typed, Unsupported, digits, strict
 from stevin.model.types import FLOATS, INTEGERS, NUMBERS, TIMES, VOID, DataType, stored
 
 #: Wide enough that nothing but an explicit rounding rounds.
@@ -47,6 +47,14 @@ def cast(value: Typed, to: DataType, *, lenient: bool = False) -> Typed:
             raise BadValue(f"a value of type {value.type!r} cannot be cast to {to!r}") from None
 
     return strict(to, checked, value)
+
+
+def implicitly(value: Typed, to: DataType) -> Typed:
+    if value.type.name == "binary" or (
+        to == INT and value.type.name not in (*INTEGERS, "string", "void")
+    ):
+        raise Unsupported(f"{value.type!r} where a function takes {to!r}")
+    return cast(value, to)
 
 
 def converter(old: DataType, new: DataType) -> Convert:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from stevin.backends.local.sql import functions, operators
+from stevin.backends.local.sql import functions, operators, patterns
 from stevin.backends.local.sql.casts import cast
 from stevin.backends.local.sql.functions import FUNCTIONS
 from stevin.backends.local.sql.values import (
@@ -151,9 +151,9 @@ class Compiler:
                     ),
                 )
             case exp.Like():
-                found = functions.like(*self.collated(node.left, node.right))
+                found = patterns.like(*self.collated(node.left, node.right))
             case exp.RegexpLike():
-                found = functions.rlike(*self.collated(node.left, node.right))
+                found = patterns.rlike(*self.collated(node.left, node.right))
         return _not(found) if found and node.args.get("negate") else found
 
     def case(self, node: Any) -> Typed:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from stevin.backends.local.sql.values import Unsupported
+from stevin.model.expressions import columns_read
 from stevin.model.relations import Table
 from stevin.model.sqltext import Cursor, quote
 from stevin.model.types import Column, find
@@ -52,6 +53,11 @@ def _changes(cursor: Cursor, table: Table, verb: str) -> Writing:
         column = _column(cursor, table)
         cursor.expect("=")
         said.append((column, cursor.until(",", "WHERE")))
+    sources = {
+        p[0].lower() for c in table.columns if c.generated for p in columns_read(c.generated)
+    }
+    if any(column.name.lower() in sources for column, _ in said):
+        raise Unsupported("an UPDATE of a column that a generated column reads")
     where = cursor.until() if cursor.accept("WHERE") else "TRUE"
     if verb != "UPDATE":
         return Writing(keep=f"NOT coalesce({where}, FALSE)")

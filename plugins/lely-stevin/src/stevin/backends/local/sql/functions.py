@@ -3,7 +3,6 @@
 import hashlib
 import math
 import operator
-import re
 import uuid
 from collections.abc import Callable
 from datetime import UTC, date, datetime
@@ -11,29 +10,25 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, NoReturn
 
-from stevin.backends.local.sql import times
-from stevin.backends.local.sql.casts import EXACT, cast
-from stevin.backends.local.sql.operators import compared, computed, negated, sort_key, truth
+from stevin.backends.local.sql import numbers, patterns, times
+from stevin.backends.local.sql.casts import cast, implicitly
+from stevin.backends.local.sql.operators import compared, negated, sort_key, truth
 from stevin.backends.local.sql.values import (
-    BIGINT,
     DATE,
-    DOUBLE,
     INT,
     TIMESTAMP,
     BadValue,
     Row,
     Typed,
-    Unsupported,
     common_type,
     constant,
-    digits,
+    literal_of,
     strict,
 )
 from stevin.model.types import (
     BOOLEAN,
     FLOATS,
     INTEGERS,
-    NUMBERS,
     STRING,
     TIMES,
     VOID,
@@ -60,23 +55,9 @@ def _plain(
     def build(*arguments: Typed) -> Typed:
         if not len(parameters) - optional <= len(arguments) <= len(parameters):
             raise TypeError
-        return strict(result, guarded, *map(_implicitly, arguments, parameters))
+        return strict(result, guarded, *map(implicitly, arguments, parameters))
 
     return build
-
-
-def _implicitly(value: Typed, to: DataType) -> Typed:
-    if value.type.name == "binary" or (
-        to == INT and value.type.name not in (*INTEGERS, "string", "void")
-    ):
-        raise Unsupported(f"{value.type!r} where a function takes {to!r}")
-    return cast(value, to)
-
-
-def _literal(value: Typed) -> Any:
-    if not value.is_literal or value.of({}) is None:
-        raise Unsupported("a pattern, name or scale that is not a literal")
-    return value.of({})
 
 
 def _alike(*values: Typed) -> list[Typed]:
@@ -117,11 +98,11 @@ def _present(values: list[Typed], row: Row) -> list[Any]:
 
 
 def concat(*values: Typed) -> Typed:
-    return strict(STRING, lambda *texts: "".join(texts), *(_implicitly(v, STRING) for v in values))
+    return strict(STRING, lambda *texts: "".join(texts), *(implicitly(v, STRING) for v in values))
 
 
 def _concat_ws(separator: Typed, *values: Typed) -> Typed:
-    glue, texts = _implicitly(separator, STRING), [_implicitly(value, STRING) for value in values]
+    glue, texts = implicitly(separator, STRING), [implicitly(value, STRING) for value in values]
     return Typed(
         STRING, lambda row: None if (g := glue.of(row)) is None else g.join(_present(texts, row))
     )
@@ -144,119 +125,10 @@ def _split_part(text: str, separator: str, index: int) -> str:
     return parts[index - (index > 0)] if abs(index) <= len(parts) else ""
 
 
-def _regex(pattern: Typed) -> re.Pattern[str]:
-    """Only the syntax that means the same to Java and to Python."""
-    text = _literal(pattern)
-    bare = re.sub(r"\\[^a-zA-Z0-9]|\\[dDsSwWnt]", "_", text)
-    try:
-        if re.search(r"\\|&&|\(\?[^:=!]|\[[^\]]*\[|\[\^?\]|\{,", bare):
-            raise re.error("")
-        # Java ends a line at more characters than Python does.
-        ends = r"\n\r\x85\u2028\u2029"
-        java = {".": f"[^{ends}]", "$": rf"(?=\Z|\r\n\Z|(?<!\r)\n\Z|[{ends[2:]}]\Z)"}
-        return re.compile(
-            re.sub(r"\\.|\[(?:\\.|[^\]])*\]|[.$]", lambda m: java.get(m[0], m[0]), text), re.ASCII
-        )
-    except re.error:
-        raise Unsupported(f"the regular expression '{text}'") from None
-
-
-def rlike(text: Typed, pattern: Typed) -> Typed:
-    search = _regex(pattern).search
-    return strict(BOOLEAN, lambda value: bool(search(value)), _implicitly(text, STRING))
-
-
-def like(text: Typed, pattern: Typed) -> Typed:
-    pieces = re.findall(r"\\[\\%_]|.", _literal(pattern), re.DOTALL)
-    if "\\" in pieces:
-        raise Unsupported("this escape in a LIKE pattern")
-    source = "".join({"%": ".*", "_": "."}.get(piece) or re.escape(piece[-1]) for piece in pieces)
-    matches = re.compile(source, re.DOTALL).fullmatch
-    return strict(BOOLEAN, lambda value: bool(matches(value)), _implicitly(text, STRING))
-
-
-def _regexp_replace(text: Typed, pattern: Typed, replacement: Typed) -> Typed:
-    regex, template = _regex(pattern), _literal(replacement)
-    groups = re.findall(r"\$(\d*)", template)
-    if (
-        "\\" in template
-        or regex.search("")
-        or any(len(g) != 1 or int(g) > regex.groups for g in groups)
-    ):
-        raise Unsupported(
-            "regexp_replace with this replacement, or a pattern that matches empty text"
-        )
-    return strict(
-        STRING,
-        partial(regex.sub, re.sub(r"\$(\d)", r"\\g<\1>", template)),
-        _implicitly(text, STRING),
-    )
-
-
-def _regexp_extract(text: Typed, pattern: Typed, index: Typed | None = None) -> Typed:
-    regex, group = _regex(pattern), _literal(index) if index else 1
-    if not 0 <= group <= regex.groups:
-        raise TypeError
-    return strict(
-        STRING,
-        lambda v: (found[group] or "") if (found := regex.search(v)) else "",
-        _implicitly(text, STRING),
-    )
-
-
-def _split(text: Typed, pattern: Typed) -> Typed:
-    regex = _regex(pattern)
-    if regex.groups or regex.search(""):
-        raise Unsupported("split with groups, or with a pattern that matches empty text")
-    return strict(Array(STRING), regex.split, _implicitly(text, STRING))
-
-
-def _number(value: Typed) -> Typed:
-    if value.type.name not in (*NUMBERS, "string", "void"):
-        raise Unsupported(f"{value.type!r} as a number")
-    return value if value.type.name in NUMBERS else cast(value, DOUBLE)
-
-
-def _signed(function: Callable[[Any], Any], value: Typed) -> Typed:
-    number = _number(value)
-    return computed(number.type, function, number)
-
-
-def _round(value: Typed, places: Typed | None = None) -> Typed:
-    number, scale = _number(value), _literal(places) if places else 0
-    kind, unit = number.type, Decimal(1).scaleb(-scale)
-    if kind.name == "decimal" and scale >= 0:
-        precision, old = digits(kind)
-        kind = Scalar("decimal", min(precision - old + 1 + min(old, scale), 38), min(old, scale))
-        return computed(kind, lambda x: EXACT.quantize(x, unit), number)
-    if kind.name in INTEGERS:
-        return computed(kind, lambda x: int(EXACT.quantize(Decimal(x), unit)), number)
-    if kind.name not in FLOATS:
-        raise TypeError
-    return computed(
-        kind,
-        lambda x: float(EXACT.quantize(Decimal(repr(x)), unit)) + 0.0 if math.isfinite(x) else x,
-        number,
-    )
-
-
-def _whole(direction: Callable[[Any], int], value: Typed) -> Typed:
-    number = _number(value)
-    if number.type.name == "decimal":
-        precision, scale = digits(number.type)
-        kind = Scalar("decimal", min(precision - scale + bool(scale), 38), 0)
-        return computed(kind, lambda x: Decimal(direction(x)), number)
-
-    def clamped(x: float) -> int:
-        return 0 if math.isnan(x) else direction(max(-(2**63), min(x, 2**63 - 1)))
-
-    return strict(BIGINT, clamped, number)
-
-
 def _to_time(kind: DataType, lenient: bool, value: Typed, pattern: Typed | None = None) -> Typed:
     if pattern is None or value.type.name in TIMES:
         return cast(value, kind, lenient=lenient)
-    text = _literal(pattern)
+    text = literal_of(pattern)
     parse = times.parser(text, zoned=kind.name != "timestamp_ntz")
 
     def read(found: str) -> date | None:
@@ -267,13 +139,13 @@ def _to_time(kind: DataType, lenient: bool, value: Typed, pattern: Typed | None 
                 return None
             raise BadValue(f"a value does not match the pattern '{text}'") from None
 
-    return strict(kind, read, _implicitly(value, STRING))
+    return strict(kind, read, implicitly(value, STRING))
 
 
 def _named_struct(*pairs: Typed) -> Typed:
     if len(pairs) % 2:
         raise TypeError
-    fields = dict(zip(map(_literal, pairs[::2]), pairs[1::2], strict=True))
+    fields = dict(zip(map(literal_of, pairs[::2]), pairs[1::2], strict=True))
     kind = Struct(Column(name, value.type) for name, value in fields.items())
     return Typed(kind, lambda row: {name: value.of(row) for name, value in fields.items()})
 
@@ -320,9 +192,9 @@ def _raise_error(message: Typed) -> Typed:
 
 
 def _sha2(text: Typed, bits: Typed) -> Typed:
-    if _literal(bits) not in (224, 256, 384, 512):
+    if literal_of(bits) not in (224, 256, 384, 512):
         raise TypeError
-    return _digest(f"sha{_literal(bits)}")(text)
+    return _digest(f"sha{literal_of(bits)}")(text)
 
 
 def _digest(name: str) -> Builder:
@@ -357,11 +229,11 @@ _BUILDERS: dict[str, Builder] = {
     "least": partial(_extreme, min),
     "raise_error": _raise_error,
     # Numbers
-    "abs": partial(_signed, lambda x: x.copy_abs() if isinstance(x, Decimal) else abs(x)),
-    "negative": partial(_signed, negated),
-    "round": _round,
-    "floor": partial(_whole, math.floor),
-    "ceil ceiling": partial(_whole, math.ceil),
+    "abs": partial(numbers.signed, lambda x: x.copy_abs() if isinstance(x, Decimal) else abs(x)),
+    "negative": partial(numbers.signed, negated),
+    "round": numbers.rounded,
+    "floor": partial(numbers.whole, math.floor),
+    "ceil ceiling": partial(numbers.whole, math.ceil),
     # Text
     "concat": concat,
     "concat_ws": _concat_ws,
@@ -391,10 +263,10 @@ _BUILDERS: dict[str, Builder] = {
     "startswith": _plain(BOOLEAN, str.startswith, STRING, STRING),
     "endswith": _plain(BOOLEAN, str.endswith, STRING, STRING),
     "split_part": _plain(STRING, _split_part, STRING, STRING, INT),
-    "split": _split,
-    "rlike regexp_like": rlike,
-    "regexp_replace": _regexp_replace,
-    "regexp_extract": _regexp_extract,
+    "split": patterns.split,
+    "rlike regexp_like": patterns.rlike,
+    "regexp_replace": patterns.regexp_replace,
+    "regexp_extract": patterns.regexp_extract,
     "md5": _digest("md5"),
     "sha sha1": _digest("sha1"),
     "sha2": _sha2,
@@ -419,7 +291,7 @@ _BUILDERS: dict[str, Builder] = {
     "last_day": _plain(DATE, times.last_day, DATE),
     "make_date": _plain(DATE, date, INT, INT, INT),
     "date_format": lambda at, pattern: strict(
-        STRING, times.formatter(_literal(pattern)), cast(at, TIMESTAMP)
+        STRING, times.formatter(literal_of(pattern)), cast(at, TIMESTAMP)
     ),
     **{f"to_{name}": partial(_to_time, kind, False) for name, kind in _TIME_TYPES.items()},
     "try_to_date": partial(_to_time, DATE, True),

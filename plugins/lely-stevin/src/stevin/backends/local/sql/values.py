@@ -105,3 +105,9 @@ def _wider(a: DataType, b: DataType) -> DataType:
         scale = min(max(s1, s2), 38 - whole)
         return Scalar("decimal", whole + scale, scale)
     raise Unsupported(f"{a!r} together with {b!r}")
+
+
+def literal_of(value: Typed) -> Any:
+    if not value.is_literal or value.of({}) is None:
+        raise Unsupported("a pattern, name or scale that is not a literal")
+    return value.of({})
