@@ -11,7 +11,12 @@ from fabric_kit.server import WORKSPACE
 
 @pytest.mark.skipif(not SAMPLE.is_dir(), reason="the sample workspace is absent")
 def test_fabric_cicd_publishes_the_sample(site, fabric):
+    fabric.page = 100  # it does not find an item that is listed on a later page
     python = peer("fabric-cicd==1.4.0", "python")
     site.project.run(python, PEER, "fabric_cicd", fabric.url, WORKSPACE, SAMPLE)
     site.configure(path=str(SAMPLE), environment="PPE")
-    assert site.drift(code=None) == {"DefaultCaseInsensitive.Warehouse": "unchecked"}
+    # So both tools send the same, but for the definition of a lakehouse, which it leaves out.
+    assert site.drift() == {
+        "DefaultCaseInsensitive.Warehouse": "unchecked",
+        "WithSchema.Lakehouse": "unknown",
+    }

@@ -105,6 +105,8 @@ def test_an_eventhouse_that_holds_an_unmanaged_database_is_kept(site, fabric):
     properties = {"parentEventhouseItemId": logical("Logs.Eventhouse")}
     site.item("Logs.Eventhouse/.children/Logs.KQLDatabase", {"DatabaseProperties.json": properties})
     site.apply()
+    site.project.write("ws/Logs.Eventhouse/.children/Logs.KQLDatabase/Schema.kql", ".drop table T")
+    assert site.plan()["Logs.KQLDatabase"]["destructive"]
     fabric.add(
         "KQLDatabase", "Theirs", properties={"parentEventhouseItemId": fabric["Logs.Eventhouse"].id}
     )
@@ -184,6 +186,16 @@ def test_every_fault_blocks_the_plan_before_anything_is_sent(site, fabric, tmp_p
     site.lely("apply", code=1)
     assert not fabric.writes
     assert {key for key, cause in site.drift().items() if cause == "blocked"} == set(expected)
+
+
+def test_validate_checks_the_files_with_no_workspace(site, fabric):
+    site.notebook("Fine")
+    site.project.lely("validate")
+    site.item("My Lake.Lakehouse")
+    assert "must be a letter" in site.project.lely("validate", code=1).err
+    site.parameters(find_replac=[])
+    assert "parameter.yml:2" in site.project.lely("validate", code=1).err
+    assert not fabric.requests
 
 
 def test_swapped_names_block_the_plan(site):

@@ -12,9 +12,10 @@ def rule(find, value, **more):
 
 def test_rules_rewrite_what_is_sent_and_not_the_files(site, fabric):
     lake = fabric.add("Lakehouse", "Theirs")
-    site.notebook("a/N", "one TWO id=3;id=4 ws name other gold lake elsewhere more")
+    site.notebook("a/N", "one TWO id=3;id=4 ws name other gold lake elsewhere more Sales!")
     site.parameters(
         find_replace=[
+            rule("$workspace.$name", "Here"),
             rule("one", r"\1"),
             rule("two", "2", ignore_case="true", file_path="**/*.py", item_type=["Notebook"]),
             rule(r"id=(\d)", "9", is_regex="true"),
@@ -38,7 +39,7 @@ def test_rules_rewrite_what_is_sent_and_not_the_files(site, fabric):
     site.apply()
     assert fabric["N.Notebook"].text().splitlines()[-1].split() == [
         *(r"\1", "2", "id=9;id=9", WORKSPACE, "Sales", OTHER, OTHER.replace("9", "7")),
-        *(lake.id, "elsewhere", "1.10"),
+        *(lake.id, "elsewhere", "1.10", "Here!"),
     ]
     assert site.project.read("ws/a/N.Notebook/notebook-content.py") == before
 

@@ -145,6 +145,13 @@ def test_a_second_run_is_locked_out_and_ctrl_c_ends_a_wait(site, fabric, tmp_pat
     site.apply()
 
 
+def test_a_publish_that_is_under_way_is_waited_for(site, fabric):
+    fabric.add("Environment", "E", properties={"publishing": 2})
+    site.item("E.Environment", {"Setting/Sparkcompute.yml": "driver_cores: 4"})
+    site.apply("--allow", "f")
+    assert fabric["E.Environment"].properties["published"]
+
+
 def test_in_ci_the_state_must_be_named(site):
     assert "must name its `state`" in site.lely("plan", env={"CI": "true"}, code=1).err
 

@@ -71,6 +71,8 @@ def _existing(pair: Pair, live: LiveItem, goal: Record) -> Verdict:
     taken_over = "definition" in causes and item.type not in kinds.HOLD_DATA
     owned = taken_over or (record is not None and _is_ours(record, live, pair.known))
     seen = "" if found is None else parts.fingerprint(found, pair.values)
+    if record and record.source == pair.source:
+        seen = record.seen or seen
     goal = replace(goal, id=live.id, owned=owned, seen=seen, values=pair.values)
     unchecked = live.unread if found is None else None
     if not causes:
@@ -78,14 +80,15 @@ def _existing(pair: Pair, live: LiveItem, goal: Record) -> Verdict:
     cause, *others = set(causes.values())
     if others:
         cause = "both" if record and record.source else "unknown"
+    risky = "definition" in causes and (found is None or item.type in kinds.DEFINE_DATA)
     change = Change(
         item.key,
         "update",
         f"{_VERBS.get(tuple(causes), 'update')} {item.key}: {_WHY[cause]}",
-        destructive=cause in ("both", "unknown") or ("definition" in causes and found is None),
+        destructive=cause in ("both", "unknown") or risky,
         detail=tuple(_detail(pair, live, causes)),
     )
-    summary = f"{_WHY[cause]}: {', '.join(causes)}"
+    summary = f"differs in its {' and '.join(causes)}"
     return Verdict(item.key, cause, summary, change, tuple(causes), unchecked, live.id, goal=goal)
 
 
@@ -119,6 +122,8 @@ def _detail(pair: Pair, live: LiveItem, aspects: Collection[Aspect]) -> Iterator
     for aspect in _LABELS:
         if aspect in aspects:
             yield f"{aspect}: '{getattr(live, aspect)}' becomes '{getattr(item, aspect)}'"
+    if "definition" in aspects and item.type in kinds.DEFINE_DATA:
+        yield "a new definition can drop tables, or shorten how long rows are kept"
     if "definition" in aspects and pair.found is None:
         yield f"overwrites it unseen with {pair.source[:12]}: {live.unread}"
     elif "definition" in aspects and pair.found is not None:

@@ -143,6 +143,8 @@ class Deployment:
             for token, to in item.references.items()
         }
         definition = parts.filled(item.parts, values)
+        if verdict.id and item.type == "Environment":
+            workspace.wait_for_publish(verdict.id)
         if item.key not in self.ids:
             self._create(item, definition)
         elif verdict.hollow or "definition" in verdict.aspects:

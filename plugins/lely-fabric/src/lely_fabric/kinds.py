@@ -17,6 +17,8 @@ HOLD_DATA = {
     *("Lakehouse", "Warehouse", "SQLDatabase", "MirroredDatabase", "Eventhouse", "KQLDatabase"),
     *("CosmosDBDatabase", "GraphModel", "MLExperiment", "MLModel"),
 }
+#: Their definitions say which tables are kept, and for how long.
+DEFINE_DATA = {"KQLDatabase", "MirroredDatabase", "CosmosDBDatabase"}
 #: Created empty. A SQL database does take a definition, but publishing one can drop columns.
 SHELLS = {"Warehouse", "SQLDatabase", "MLExperiment", "MLModel"}
 NEVER_EMPTY = {"Report", "SemanticModel", "PaginatedReport", "KQLDatabase", "MirroredDatabase"}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,9 +19,6 @@ Names = str | tuple[str, ...] | None
 Expand = Callable[[Node, str], str]
 
 
-_compiled = cache(re.compile)  # re's own cache is too small for a long file of rules
-
-
 def _listed(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) and names else tuple(names or ())
 
@@ -33,12 +30,15 @@ class Rule:
     item_name: Names = None
     file_path: Names = None
 
+    @cached_property
+    def _filters(self) -> tuple[tuple[str, ...], ...]:
+        return tuple(map(_listed, (self.item_type, self.item_name, self.file_path)))
+
     def covers(self, item: SourceItem, part: str) -> bool:
-        types, names, globs = map(_listed, (self.item_type, self.item_name, self.file_path))
+        types, names, globs = self._filters
         if (types and item.type not in types) or (names and item.name not in names):
             return False
-        path = f"{item.path}/{part}"
-        return not globs or any(_matches(path, glob) for glob in globs)
+        return not globs or any(_matches(f"{item.path}/{part}", glob) for glob in globs)
 
 
 def _matches(path: str, written: str) -> bool:
@@ -60,14 +60,18 @@ class FindReplace(Rule):
         if not self.find_value.value or "$items." in self.find_value.value:
             raise self.find_value.node.error("find_value may not be empty, or use $items")
         try:
-            if not self._pattern(self.find_value.value).groups:
+            if not self._written.groups:
                 raise re.error("it needs a group, which is what gets replaced")
         except re.error as error:
             raise self.find_value.node.error(f"find_value is no usable regex: {error}") from None
 
+    @cached_property
+    def _written(self) -> re.Pattern[str]:
+        return self._pattern(self.find_value.value)
+
     def _pattern(self, find: str) -> re.Pattern[str]:
         source = find if _on(self.is_regex) else f"({re.escape(find)})"
-        return _compiled(source, re.IGNORECASE if _on(self.ignore_case) else 0)
+        return re.compile(source, re.IGNORECASE if _on(self.ignore_case) else 0)
 
     def applied(self, path: str, text: str, value: Node, expand: Expand) -> str:
         def replaced(found: re.Match[str]) -> str:
@@ -80,8 +84,9 @@ class FindReplace(Rule):
             raise value.error("the replace_value of a find_replace rule must be text")
         if value.value in (None, ""):
             return text
-        find = self.find_value.value
-        pattern = self._pattern(find if _on(self.is_regex) else expand(self.find_value.node, find))
+        find, pattern = self.find_value.value, self._written
+        if "$" in find and not _on(self.is_regex):
+            pattern = self._pattern(expand(self.find_value.node, find))
         return pattern.sub(replaced, text)
 
 

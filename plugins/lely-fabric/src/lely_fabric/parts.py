@@ -24,7 +24,9 @@ _OWN_WORKSPACE = re.compile(
     rf'((?:"workspaceId|"workspace|"default_lakehouse_workspace_id)\\*"\s*:\s*\\*"'
     rf'|\bworkspaceId\s*=\s*"){ZERO}'
 )
-_DIFF_LINES, _DIFF_WIDTH, _DIFF_INPUT_LINES = 60, 200, 5000
+_DIFF_LINES, _DIFF_WIDTH = 60, 200
+#: difflib's time grows with the lines times the changed lines. This much takes about a second.
+_DIFF_WORK = 4_000_000
 
 
 def is_payload(path: str) -> bool:
@@ -143,6 +145,6 @@ def _line_diff(old: bytes, new: bytes) -> list[str]:
     if before is None or after is None:
         return []
     left, right = before.splitlines(), after.splitlines()
-    if len(set(left) ^ set(right)) > _DIFF_INPUT_LINES:  # difflib would take quadratic time
+    if min(len(left), len(right)) * len(set(left) ^ set(right)) > _DIFF_WORK:
         return []
     return list(unified_diff(left, right, n=1, lineterm=""))[2:]

@@ -19,7 +19,7 @@ R = TypeVar("R")
 
 SCOPE = "https://api.fabric.microsoft.com/.default"
 #: Items worked on at once, most of which wait for an operation; and requests in flight.
-WORKERS, REQUESTS = 32, 16
+WORKERS, REQUESTS = 64, 16
 OPERATION_SECONDS = 3600
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TypeAlias
 
 import msgspec
@@ -10,26 +11,19 @@ from msgspec.structs import replace
 
 from lely import hookimpl
 from lely.errors import ConfigError, Place, Refused, raise_all
-from lely.model import (
-    Change,
-    Difference,
-    Output,
-    Overview,
-    Reconciliation,
-    StepPlan,
-)
+from lely.model import Change, Difference, Output, Overview, Reconciliation, StepPlan
 from lely.step import Context
 from lely.toolkit.text import count
 from lely_fabric.comparison import companions, compare
 from lely_fabric.deployment import Deployment
 from lely_fabric.model import Deployed, Verdict
+from lely_fabric.source import read_source
 from lely_fabric.survey import surveyed
-from lely_fabric.target import Options, Target
+from lely_fabric.target import FabricOptions, Target, parameter_files
 
 _RECORD = Change("state", "run", "record the items that already match the source")
 
-
-Ctx: TypeAlias = Context[Options]
+Ctx: TypeAlias = Context[FabricOptions]
 
 
 class Payload(msgspec.Struct):
@@ -46,12 +40,20 @@ class Payload(msgspec.Struct):
 class Fabric:
     """Deploys a folder of Git-format items to a Microsoft Fabric workspace."""
 
-    Options = Options
+    Options = FabricOptions
     selective = True
     outputs = (
         Output("workspace_id", "plan", "the workspace's ID"),
         Output("items.<type>.<name>.id", "exists", "an item's ID"),
     )
+
+    @hookimpl
+    def lely_validate(self, options: FabricOptions) -> None:
+        """What can be told without a workspace."""
+        if options.path:  # None if it holds a reference
+            parameter_files(options)
+            items = read_source(options.path)
+            _refuse(options.path, {item.key: "; ".join(item.problems) for item in items})
 
     def plan(self, ctx: Ctx) -> StepPlan:
         target = Target(ctx)
@@ -179,10 +181,14 @@ def _unrecorded(verdict: Verdict, state: Deployed | None) -> bool:
 
 
 def _refuse_blocked(ctx: Ctx, verdicts: Sequence[Verdict]) -> None:
+    _refuse(ctx.options.path, {v.key: v.summary for v in verdicts if v.cause == "blocked"})
+
+
+def _refuse(path: Path, problems: Mapping[str, str]) -> None:
     raise_all(
-        ConfigError(f"{v.key}: {v.summary}", place=Place(str(ctx.options.path)), code="blocked")
-        for v in verdicts
-        if v.cause == "blocked"
+        ConfigError(f"{key}: {problem}", place=Place(str(path)), code="blocked")
+        for key, problem in problems.items()
+        if problem
     )
 
 

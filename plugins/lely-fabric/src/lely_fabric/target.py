@@ -19,7 +19,7 @@ from lely.toolkit.state import Held, State, open_store
 from lely_fabric import parts
 from lely_fabric.model import Deployed, SourceItem
 from lely_fabric.pairing import paired
-from lely_fabric.parameters import Parameters, read_files
+from lely_fabric.parameters import File, Parameters, read_files
 from lely_fabric.references import Rewriter
 from lely_fabric.service import connect
 from lely_fabric.source import read_source
@@ -31,7 +31,7 @@ _API_URL = re.compile(
 
 
 @dataclass(frozen=True)
-class Options:
+class FabricOptions:
     #: The workspace's name or ID.
     workspace: str
     #: The folder of items, in Fabric's Git format.
@@ -52,10 +52,15 @@ class Options:
             raise ConfigError("api_url must start with https:// and end in /v1")
 
 
+def parameter_files(options: FabricOptions) -> list[File]:
+    path = options.parameters or options.path / "parameter.yml"
+    return list(read_files(path, set())) if options.parameters or path.exists() else []
+
+
 class Target:
     """One call's view of the source, the workspace and the state. Each is read when needed."""
 
-    def __init__(self, ctx: Context[Options], workspace_id: str | None = None) -> None:
+    def __init__(self, ctx: Context[FabricOptions], workspace_id: str | None = None) -> None:
         self.ctx, options = ctx, ctx.options
         store = open_store(options.state, ctx.root, ctx.env, remote=True)
         token = options.token and options.token.reveal().strip()
@@ -85,16 +90,15 @@ class Target:
 
     def _parameters(self) -> Parameters:
         options = self.ctx.options
-        path = options.parameters or options.path / "parameter.yml"
-        files = list(read_files(path, set())) if options.parameters or path.exists() else []
-        parameters = Parameters(files, options.environment or self.ctx.target)
+        parameters = Parameters(parameter_files(options), options.environment or self.ctx.target)
         if parameters.unmatched:
             message = f"no rule names the environment '{parameters.environment}'"
             if not options.environment:  # it would get the source's own connections
                 known = did_you_mean(self.ctx.target, sorted(parameters.known)) or ""
+                place = Place(str(options.parameters or options.path))
                 suggestion = f"Set the step's `environment`. {known}"
-                raise ConfigError(message, place=Place(str(path)), suggestion=suggestion)
-            self.notes.append(f"{path.name}: {message}")
+                raise ConfigError(message, place=place, suggestion=suggestion)
+            self.notes.append(message)
         return parameters
 
     def listed(self) -> Iterator[Item]:

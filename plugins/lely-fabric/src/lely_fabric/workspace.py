@@ -14,7 +14,7 @@ from lely.toolkit.http import HttpError
 from lely_fabric import kinds, parts
 from lely_fabric.model import LiveItem, SourceItem
 from lely_fabric.parts import GUID, PLATFORM, ZERO, Parts
-from lely_fabric.service import FabricError, Service, at_once, patiently
+from lely_fabric.service import OPERATION_SECONDS, FabricError, Service, at_once, patiently
 
 #: How long a deleted name may stay reserved, and an endpoint may take to appear.
 SETTLING_SECONDS = 600
@@ -202,6 +202,13 @@ class Workspace:
     def define(self, item_id: str, kind: str, definition: Parts) -> None:
         body = {"definition": _encoded(kind, definition)}
         self._service.write("POST", f"{self._url}/items/{item_id}/updateDefinition", body)
+
+    def wait_for_publish(self, item_id: str) -> None:
+        """An environment takes no change while it is published, as after a run that died."""
+        for _ in patiently(OPERATION_SECONDS, f"the publish of the Environment {item_id}"):
+            details = self.properties("Environment", item_id).get("publishDetails") or {}
+            if str(details.get("state")).lower() not in ("running", "waiting", "cancelling"):
+                return
 
     def set_up(self, item_id: str, item: SourceItem) -> None:
         """The calls without which a definition has no effect."""

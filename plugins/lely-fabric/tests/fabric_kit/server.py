@@ -15,6 +15,7 @@ TOKEN = "dummy-fabric-token"
 WORKSPACE = "11111111-2222-4333-8444-555555555555"
 OTHER = "99999999-2222-4333-8444-555555555555"
 W = f"/v1/workspaces/{WORKSPACE}"
+EMPTY = {"Content-Type": "application/octet-stream"}
 NO_DEFINITION = ("Warehouse", "SQLEndpoint", "MLExperiment", "Dashboard")
 CREATED_AT_ONCE = ("Lakehouse", "DataPipeline", "Dataflow", "KQLQueryset")
 
@@ -85,7 +86,7 @@ class FabricServer(Loopback):
             except Refusal as refusal:
                 code = {"x-ms-public-api-error-code": refusal.body["errorCode"]}
                 return Reply(refusal.status, refusal.body, code)
-            return self.after(request) or reply
+            return self.after(request) or reply or Reply(200, None, EMPTY)
 
     # What a test, or a person in the portal, does.
 
@@ -137,7 +138,7 @@ class FabricServer(Loopback):
             error = refusal.body
         ends = time.monotonic() + (self.operation_seconds if seconds is None else seconds)
         self.operations[name] = ends, result, error
-        return Reply(202, None, self.pointing_to(name) | {"Retry-After": 20})
+        return Reply(202, None, self.pointing_to(name) | {"Retry-After": 20} | EMPTY)
 
     def pointing_to(self, name, tail=""):
         link = f"{self.elsewhere or self.url}/v1/operations/{name}{tail}"
@@ -350,7 +351,23 @@ class FabricServer(Loopback):
     @route("POST", f"{W}/environments/([^/]+)/staging/publish")
     def publish(self, request, item_id):
         item = self.item(item_id)
+        if item.properties.get("publishing"):
+            raise Refusal("PublishInProgress")
         return self.accepted(lambda: item.properties.update(published=dict(item.parts)))
+
+    @route("GET", f"{W}/environments/([^/]+)")
+    def environment(self, request, item_id):
+        """`publishing` is the number of looks that a publish still takes."""
+        item = self.item(item_id)
+        looks = item.properties.get("publishing", 0)
+        item.properties["publishing"] = max(looks - 1, 0)
+        details = {"publishDetails": {"state": "Running" if looks else "Success"}}
+        return item.entry | {"properties": details}
+
+    @route("GET", f"{W}/environments/?")
+    def environments(self, request):
+        found = [item for item in self.items.values() if item.type == "Environment"]
+        return {"value": [self.environment(request, item.id) for item in found]}
 
     @route("PATCH", f"{W}/(?i:VariableLibraries)/([^/]+)")
     def activate(self, request, item_id):
@@ -365,6 +382,10 @@ class FabricServer(Loopback):
     def data_sources(self, request, item_id):
         uses_sql = any(b"Sql.Database" in part for part in self.item(item_id).parts.values())
         return {"value": [{"connectivityType": "Automatic"}] if uses_sql else []}
+
+    @route("GET", "/v1/connections")
+    def list_connections(self, request):
+        return self.paged(request, list(self.connections.values()))
 
     @route("GET", "/v1/connections/([^/]+)")
     def connection(self, request, connection_id):
