@@ -1,0 +1,51 @@
+"""A bundle's values as a plan shows and compares them."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from lely.toolkit import masking
+
+#: `dynamic_version` puts the time of the build into a wheel's name.
+_BUILD_TIME = re.compile(r"\+\d[\d.]{7,}(?=-[\w.-]+\.whl)")
+_CREDENTIAL = re.compile(
+    r"(password|passwd|secret|token|(api|access|account|private|secret)[_.]?key|plaintext)\W*$",
+    re.IGNORECASE,
+)
+
+
+def mask_credentials(variables: Mapping[str, Any]) -> None:
+    """A bundle cannot mark a variable as secret, so its name has to tell."""
+    for name, value in variables.items():
+        if is_credential(name) and isinstance(value, str):
+            masking.register_credential(value)
+
+
+def is_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.search(name))
+
+
+def steady(value: Any) -> Any:
+    """The value without what differs from one build to the next."""
+    if isinstance(value, dict):
+        return {key: steady(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [steady(item) for item in value]
+    return _BUILD_TIME.sub("+<build>", value) if isinstance(value, str) else value
+
+
+def shown(value: Any) -> str:
+    return json.dumps(_hidden(masking.mask_data(value)), ensure_ascii=False, sort_keys=True)
+
+
+def _hidden(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: masking.MASK if is_credential(k) else _hidden(v) for k, v in value.items()}
+    return [_hidden(item) for item in value] if isinstance(value, list) else value
+
+
+def digest(value: Any) -> str:
+    """It does not depend on any secret's text."""
+    return hashlib.sha256(shown(steady(value)).encode()).hexdigest()[:16]
