@@ -70,7 +70,7 @@ class OnSpark(Unity):
         except Exception as error:
             lines = str(error).splitlines()[::-1]  # the last cause says the most
             raise SqlError(
-                next((line for line in lines if "SQLSTATE" in line or "[DELTA_" in line), lines[-1])
+                next((line for line in lines if re.search(r"\[[A-Z_.]{9,}\]", line)), lines[-1])
             ) from error
 
     def rows(self, name):
