@@ -78,6 +78,8 @@ def test_a_variable_is_sent_and_never_shown_even_after_it_changes(site, fabric):
         site.project.env["PASSWORD"] = password
         shown += json.dumps(site.plan()) + site.apply().out + "".join(site.state)
         assert password in fabric["N.Notebook"].text()
+    site.parameters()  # the workspace still holds it
+    shown += json.dumps(site.plan())
     assert "first-password" not in shown and "short" not in shown
 
 

@@ -38,6 +38,7 @@ def _verdict(pair: Pair, *, has_state: bool) -> Verdict:
     goal = Record(
         item.type, item.name, item.folder, item.description, source=pair.source, setup=item.setup
     )
+    goal = replace(goal, private=item.private)
     verdict = _existing(pair, live, goal) if live else _absent(pair, goal, has_state)
     begun = pair.record.begun if pair.record else None
     verdict = replace(verdict, recorded_as=pair.recorded_as, resumed=begun is not None)
@@ -133,10 +134,12 @@ def _detail(pair: Pair, live: LiveItem, aspects: Collection[Aspect]) -> Iterator
             parts.filled(parts.tokenised(side, pair.values), names)
             for side in (pair.found, pair.wanted)
         )
+        secret = item.private.union(*(past.private for past in _history(pair.record)))
         for path in sorted(old.keys() | new.keys()):
             if old.get(path) != new.get(path):
-                private = path in item.private
-                yield from parts.describe(path, old.get(path), new.get(path), private=private)
+                yield from parts.describe(
+                    path, old.get(path), new.get(path), private=path in secret
+                )
     if "definition" in aspects or "setup" in aspects:
         yield from _setup(item)
 

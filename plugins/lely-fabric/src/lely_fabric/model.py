@@ -92,6 +92,7 @@ class Record(Named, frozen=True, omit_defaults=True):
     #: What its tokens stood for.
     values: dict[str, str] = {}
     setup: Setup = Setup()
+    private: frozenset[str] = frozenset()
     #: Whether lely may delete it. An item that was only found in place is not ours.
     owned: bool = True
     #: Written before a change is sent, and cleared once it is complete.
