@@ -88,7 +88,7 @@ def test_the_step_keeps_the_contract(local):
     assert all(item.deployed for item in testing.check_overview(Stevin, context).items)
 
 
-def test_the_step_shows_drift_restores_it_and_destroys_only_when_told(site, project):
+def test_the_step_shows_drift_and_destroys_only_when_told(site, project):
     project.write("lely.yml", "steps: [{name: tables, uses: stevin}]")
     site.table(ID, tags={"a": "b"})
     site.table(ID, name="u")
@@ -97,7 +97,13 @@ def test_the_step_shows_drift_restores_it_and_destroys_only_when_told(site, proj
     site.table(ID, tags={"a": "c"})
     assert "a=b → a=c" in project.lely("drift", "-t", "dev", code=3).out
     project.lely("restore", "-t", "dev", "--yes", "--allow-destructive")
-    assert site.plan().empty
+    assert site.live().tags == {"a": "b"}
+    site.table(ID, tags={"a": "b"})
+    site.remove("u.yml")
+    project.lely("drift", "-t", "dev")
+    site.write("bad.yml", "view: main.s.v")
+    assert "'query' is required" in project.lely("validate", code=1).err
+    site.remove("bad.yml")
 
     assert "destroy: true" in project.lely("destroy", "-t", "dev", "--yes", code=None).out
     assert site.live()

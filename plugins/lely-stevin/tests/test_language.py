@@ -11,7 +11,7 @@ from stevin_kit.sites import column
 from lely.errors import LelyError
 from stevin import api
 from stevin.errors import Blocked, DestructiveRefused, NotThereYet
-from stevin.model import Catalog, Check, Column, Mask, Schema, Table, parse_type
+from stevin.model import Catalog, Check, Column, Mask, Schema, Table, View, parse_type
 from stevin.model import operations as op
 
 ID = column("id", "int")
@@ -323,3 +323,15 @@ def test_a_local_table_lists_every_delta_feature_that_it_uses(local):
     for name in ("made", "widened"):
         features = DeltaTable(local.folder(name)).protocol().writer_features
         assert {"invariants", "timestampNtz"} <= set(features)
+
+
+def test_a_governed_view_gets_only_its_access(site):
+    site.configure(name="theirs")
+    site.write("v.yml", "view: main.s.v\nquery: SELECT 1\ncomment: Stays")
+    site.apply()
+    backend = site.backend
+    view = View(name="main.s.v", query="", governed=True, privileges={"a": {"SELECT": True}})
+    plan = api.plan_against([view], backend.survey([view]), backend)
+    assert titles(plan) == ["GRANT to a"]
+    site.apply(api.plan_objects([view], backend, api.Settings()))
+    assert backend.catalogs() == ["main"]

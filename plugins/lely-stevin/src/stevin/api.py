@@ -18,7 +18,9 @@ from lely.toolkit.documents import SchemaWriter, shape_of
 from stevin.backends.protocol import Backend, RunRecord, StepRecord
 from stevin.errors import StalePlan
 from stevin.model.plans import Plan, Settings
-from stevin.model.relations import Ref
+from stevin.model.relations import Ref, Relation
+from stevin.model.state import Snapshot
+from stevin.planning import planner
 from stevin.planning.planner import absent
 from stevin.render.formats import plan_from_json, plan_to_json
 from stevin.running.executor import Applied, apply, what_is_left
@@ -52,6 +54,7 @@ __all__ = [
     "list_objects",
     "load_specs",
     "plan",
+    "plan_against",
     "plan_destroy",
     "plan_from_json",
     "plan_objects",
@@ -177,6 +180,12 @@ def drift(
 ) -> Plan:
     """Drift is any step that `apply` would take, so this is a plan."""
     return plan(project, target, backend, select=select, deep=deep)
+
+
+def plan_against(objects: Sequence[Relation], snapshot: Snapshot, backend: Backend) -> Plan:
+    """A plan from a snapshot that the caller has read or made up. It does no I/O."""
+    made = planner.plan(objects, snapshot, backend.abilities, Settings())
+    return replace(made, workspace=backend.workspace)
 
 
 def plan_destroy(

@@ -110,8 +110,6 @@ class Stevin:
     """Keeps Delta tables, and what belongs with them, as their specs say."""
 
     Options = StevinOptions
-    #: `lely restore` may hand it some of its changes.
-    selective = True
     outputs = (
         Output("names", doc="The full name of every table and view."),
         Output(
@@ -123,6 +121,13 @@ class Stevin:
             doc="The folder of a local target, from lely's project; empty on Databricks.",
         ),
     )
+
+    @hookimpl
+    def lely_validate(self, options: StevinOptions, root: Path) -> None:
+        if options.config:  # None while it holds a reference
+            project = api.Project.load(root / options.config)
+            for name in [options.target] if options.target else project.file.targets:
+                api.load_specs(project, project.target(name))
 
     def plan(self, ctx: Context[StevinOptions]) -> StepPlan:
         project, target, backend = opened(ctx.options, ctx)
@@ -174,8 +179,10 @@ class Stevin:
             )
         )
 
-    def reconcile(self, ctx: Context[StevinOptions], plan: StepPlan) -> Reconciliation:
+    def reconcile(self, ctx: Context[StevinOptions], plan: StepPlan) -> Reconciliation | Skip:
         """There is no state to say which side moved, so a difference has no known cause."""
+        if ctx.purpose == "restore":
+            return Skip("it cannot tell drift from an edited spec; `lely apply` undoes both")
         whole = formats.plan_from_data(plan.payload)
         differences = [
             Difference(
@@ -183,11 +190,7 @@ class Stevin:
             )
             for c in plan.changes
         ]
-        differences += [
-            Difference(name, "unmanaged", "no spec")
-            for name in (*whole.unmanaged_tables, *whole.orphaned_tables)
-        ]
-        return Reconciliation(tuple(differences), whole.in_sync)
+        return Reconciliation(tuple(differences), whole.in_sync, plan.notes)
 
 
 def _outputs(specs: api.Specs, target: api.Target, root: Path) -> dict[str, object]:

@@ -134,6 +134,10 @@ class Warehouse(Workspace):
             self._results[own_id]["state"] = "CANCELED"
         return {}
 
+    @route("GET", UNITY + "/catalogs")
+    def list_catalogs(self, request):
+        return {"catalogs": [{"name": name} for name in self.engine.objects if "." not in name]}
+
     @route("GET", UNITY + "/tables")
     def list_tables(self, request):
         schema = f"{request.query['catalog_name']}.{request.query['schema_name']}"

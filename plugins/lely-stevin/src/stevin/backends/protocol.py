@@ -90,6 +90,9 @@ class Backend(Protocol):
         `schemas` are read with all that they hold.
         """
 
+    def catalogs(self) -> list[str]:
+        """The names of all that can be seen."""
+
     def inspect(self, live: Live) -> Live:
         """Read an object that the survey could not give exactly."""
 

@@ -45,6 +45,10 @@ def outcome(spec: R, live: R | None, settings: Settings, follow: Follow = lambda
     """The whole definition that the object will have. Comparing with it needs no more rules."""
     if isinstance(spec, Table) and spec.governed and isinstance(live, Table):
         spec = _laid_over(spec, live)  # type: ignore[assignment]
+    if isinstance(spec, View) and spec.governed and isinstance(live, View):
+        spec = replace(spec, query=live.query, comment=live.comment)
+    if isinstance(spec, View) and spec.governed and isinstance(live, View):
+        spec = replace(spec, query=live.query, comment=spec.comment or live.comment)
     keeps_comment = "comments" in settings.not_managed or spec.kind in (
         "catalog",
         "schema",
@@ -59,7 +63,7 @@ def outcome(spec: R, live: R | None, settings: Settings, follow: Follow = lambda
         marks = {state.MANAGED: "true"} | (
             {state.PROJECT: settings.project} if settings.project else {}
         )
-        ours = {} if isinstance(spec, Table) and spec.governed else marks
+        ours = {} if spec.governed else marks
         values["properties"] = _merged(properties_of(live), {**spec.properties, **ours})
     if isinstance(spec, Table):
         found = live if isinstance(live, Table) else Table(name=spec.name)

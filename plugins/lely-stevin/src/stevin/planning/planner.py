@@ -73,7 +73,7 @@ def _missing_schemas(
         if spec.absent:
             continue
         catalog = spec.name.partition(".")[0]
-        if isinstance(spec, Table) and spec.governed and spec.key not in snapshot:
+        if isinstance(spec, Table | View) and spec.governed and spec.key not in snapshot:
             raise NotThereYet(f"{spec.name} does not exist yet, and another tool makes it")
         if abilities.needs_catalogs and catalog not in snapshot and catalog not in specs:
             raise NotThereYet(
@@ -181,6 +181,8 @@ def _not_ours_to_change(
     if isinstance(spec, Table) and isinstance(live, Table) and spec.governed:
         missing = [c.name for c in spec.columns if c.name.lower() not in by_name(live.columns)]
         return f"it has no column {missing[0]}. Take that out of the spec." if missing else None
+    if isinstance(spec, View) and spec.governed:
+        return None
     if facts.unmodelled:
         return f"{facts.unmodelled[0]}, which no spec can describe. Take its spec away."
     owner = properties_of(live).get(state.PROJECT)

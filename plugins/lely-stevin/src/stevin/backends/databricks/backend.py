@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from lely.databricks import Connection
 from stevin.backends.databricks.findings import Findings, checks_in
 from stevin.backends.databricks.history import DeltaHistory
-from stevin.backends.databricks.survey import Survey
+from stevin.backends.databricks.survey import Survey, paged
 from stevin.backends.databricks.warehouse import StatementFailed, Warehouse
 from stevin.backends.protocol import History, with_references
 from stevin.backends.threads import each
@@ -65,6 +65,12 @@ class DatabricksBackend:
         return with_references(
             snapshot, ((t, k) for t, own in keys for k in own if isinstance(k, ForeignKey))
         )
+
+    def catalogs(self) -> list[str]:
+        def page(**query: Any) -> Any:
+            return self.connection.http.get("/api/2.1/unity-catalog/catalogs", **query)
+
+        return sorted(info["name"].lower() for info in paged(page, "catalogs"))
 
     def inspect(self, live: Live) -> Live:
         relation, name, facts = (

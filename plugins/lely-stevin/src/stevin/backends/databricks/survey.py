@@ -167,15 +167,20 @@ class Survey:
 
     def _list_tables(self, schema: str) -> None:
         catalog, name = schema.split(".")
-        query = {"catalog_name": catalog, "schema_name": name, "max_results": 0}
-        tables, more = self.found.listed.setdefault(schema, []), True
-        while more:  # a page may be empty and still have a successor
-            page = self._get(schema, "tables", **query)
-            tables += page.get("tables") or ()
-            more = query["page_token"] = page.get("next_page_token")
+        page = partial(self._get, schema, "tables", catalog_name=catalog, schema_name=name)
+        self.found.listed[schema] = list(paged(page, "tables"))
 
     def _linked_schemas(self) -> set[str]:
         """Those on either side of a foreign key."""
         links = self.found.rows["referential_constraints"]
         names = (name for own, rows in links.items() for name in (own, referenced_key(rows[0])))
         return {name.rpartition(".")[0] for name in names}
+
+
+def paged(get: Callable[..., Any], key: str) -> Iterator[Any]:
+    """A page may be empty and still have a successor."""
+    page = get(max_results=0)
+    yield from page.get(key) or ()
+    while token := page.get("next_page_token"):
+        page = get(max_results=0, page_token=token)
+        yield from page.get(key) or ()

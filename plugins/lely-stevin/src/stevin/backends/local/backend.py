@@ -112,6 +112,11 @@ class LocalBackend:
             Facts(exists=True, delta_version=found.handle.version(), unmodelled=unknown),
         )
 
+    def catalogs(self) -> list[str]:
+        return [
+            entry.name for entry in _entries(self.root) if entry.is_dir() and "." not in entry.name
+        ]
+
     def inspect(self, live: Live) -> Live:
         return live
 
