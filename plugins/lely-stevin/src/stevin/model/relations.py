@@ -138,8 +138,6 @@ class View(Securable, frozen=True, kw_only=True, tag="view"):
     kind = "view"
     query: str
     properties: Mapping[str, str | None] = {}
-    #: In a spec: another tool makes this view, and its query is not looked at.
-    governed: bool = False
     #: In a spec: another tool makes this view. Only tags and access are ours.
     governed: bool = False
 

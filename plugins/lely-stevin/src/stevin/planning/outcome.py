@@ -47,8 +47,6 @@ def outcome(spec: R, live: R | None, settings: Settings, follow: Follow = lambda
         spec = _laid_over(spec, live)  # type: ignore[assignment]
     if isinstance(spec, View) and spec.governed and isinstance(live, View):
         spec = replace(spec, query=live.query, comment=live.comment)
-    if isinstance(spec, View) and spec.governed and isinstance(live, View):
-        spec = replace(spec, query=live.query, comment=spec.comment or live.comment)
     keeps_comment = "comments" in settings.not_managed or spec.kind in (
         "catalog",
         "schema",
