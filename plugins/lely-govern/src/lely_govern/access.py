@@ -24,10 +24,10 @@ class Access(msgspec.Struct, frozen=True, order=True):
 def who(site: Site, written: str) -> list[Access]:
     name = written.lower().replace("`", "")
     name = name.partition(":")[2] if name.startswith(("catalog:", "schema:", "table:")) else name
-    parts = name.split(".")
+    parts = tuple(name.split("."))
     if len(parts) > 3 or not all(parts):
         raise UsageError(f"'{written}' is not a catalog, catalog.schema or catalog.schema.table")
-    found = survey(site, site.declared, ahead=True, also=tuple(parts[:2]))
+    found = survey(site, site.declared, ahead=True, also=[parts[:2]])
     claims = found.compiled.claims
     if not (name in found.snapshot or {f"catalog:{name}", f"schema:{name}"} & claims.keys()):
         raise UsageError(Tree(key.split(".") for key in found.snapshot).absence(parts))

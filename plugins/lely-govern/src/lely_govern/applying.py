@@ -26,6 +26,8 @@ def carry_out(work: Work, keys: Collection[str], site: Site) -> None:
         run = _Run(site, held, work.views, site.directory([*make, *remove]))
         if not run.owned.keys() >= {*work.forget}:
             raise Refused("another run has changed the state", suggestion="Plan again.")
+        if BOOKKEEPING.key in keys:
+            run.save(work.record)
         make = run.make_identities(make)
         # Access is taken away before any mask is, and given only once every mask is set.
         run.in_directory([], _of(remove, "group_membership"))
@@ -36,7 +38,7 @@ def carry_out(work: Work, keys: Collection[str], site: Site) -> None:
         )
         run.in_directory(_of(make, "group_membership"), _of(remove, *IDENTITIES))
         if BOOKKEEPING.key in keys:
-            run.save(work.record, work.forget)
+            run.save(forget=work.forget)
 
 
 def _of(claims: Sequence[Claim], *kinds: str) -> list[Claim]:

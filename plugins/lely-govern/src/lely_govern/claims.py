@@ -54,8 +54,9 @@ class Claim(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def key(self) -> str:
         """Its address."""
-        parts = (self.name,) if self.kind == "function" else (self.name, self.part, self.what)
-        return ":".join((self.kind, *filter(None, parts)))
+        if self.kind == "function" or not self.part:
+            return f"{self.kind}:{self.name}"
+        return f"{self.kind}:{self.name}:{self.part}{self.what and ':'}{self.what}"
 
 
 class Ledger(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lely.errors import ConfigError, LelyError, did_you_mean, raise_all
 from lely.toolkit.documents import Located
 from lely_govern.claims import Claim, Compiled, Gap, by_id
-from lely_govern.files import Category, MaskingRule, Platform
+from lely_govern.files import Category, MaskingRule, Platform, Taxonomy
 from lely_govern.patterns import Pattern, Tree, is_glob
 from stevin.model import DataType
 from stevin.model.sqltext import literal
@@ -46,7 +46,9 @@ def markings(platform: Platform) -> list[Marking]:
     """Raises all that is wrong with the taxonomy, and with the rules that it uses."""
     categories = by_id(((it.id, it) for it in platform.taxonomy.categories), "category", _slug)
     rules = by_id(((it.id, it) for it in platform.masking.builtins), "masking rule", _slug)
-    catalogs = [catalog.name.value.lower() for catalog in platform.workspace.catalogs]
+    named = [catalog.name for catalog in platform.workspace.catalogs]
+    named += [domain for it in platform.rbac.assignments for domain in it.domains]
+    catalogs = sorted({name.value.lower() for name in named})
     taxonomy = f"taxonomy:{platform.taxonomy.name}"
     found: list[Marking] = []
     problems: dict[str, LelyError] = {}
@@ -66,6 +68,16 @@ def markings(platform: Platform) -> list[Marking]:
             problems[str(problem)] = problem
     raise_all(problems.values())
     return found
+
+
+def idle(taxonomy: Taxonomy) -> Iterator[Gap]:
+    """The categories that seem to mask something, and do not."""
+    parents = {it.parent.value for it in taxonomy.categories if it.parent}
+    for it in taxonomy.categories:
+        said = it.handling.masking
+        if said and said.value != "none" and not (it.columns or it.id.value in parents):
+            problem = f"the category {it.id.value} has no `columns`, so it masks nothing"
+            yield Gap(said.node, problem, (f"classification:{it.id.value}",), blocking=False)
 
 
 def _lineage(category: Category, categories: Mapping[str, Category]) -> list[Category]:
@@ -117,7 +129,8 @@ def add_marks(
         if id(node) not in matched:
             # Before there is any table, a bare column name cannot be told from a misspelt one.
             blocking = marking.exact and (not is_glob(parts[2]) or bool(tree.matching(parts[:3])))
-            into.gaps.append(Gap(node, tree.absence(parts), marking.sources, blocking))
+            way_out = " A name with a glob need not match." * blocking
+            into.gaps.append(Gap(node, tree.absence(parts) + way_out, marking.sources, blocking))
         for path in own:
             marked[path].append(marking)
     for path, own_markings in marked.items():

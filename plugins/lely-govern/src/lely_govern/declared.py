@@ -24,6 +24,7 @@ class Declared:
     markings: list[classes.Marking] = field(default_factory=list)
     #: Every identity that the workspace file lists, by its key, and whether it is managed.
     identities: Mapping[str, tuple[Claim, bool]] = field(default_factory=dict)
+    gaps: list[Gap] = field(default_factory=list)
 
     @classmethod
     def of(cls, platform: Platform) -> "Declared":
@@ -37,7 +38,7 @@ class Declared:
         )
         fixed = places + [(claim, node) for claim, node, managed in identities if managed]
         listed = {it.key: (it, managed) for it, _, managed in identities if it.kind in IDENTITIES}
-        return cls(fixed, rights, markings, listed)
+        return cls(fixed, rights, markings, listed, list(classes.idle(platform.taxonomy)))
 
     @property
     def schemas(self) -> set[tuple[str, ...]]:
@@ -48,7 +49,7 @@ class Declared:
 
     def compiled(self, snapshot: Snapshot, grantees: Mapping[str, str]) -> Compiled:
         """`grantees` has the application id of each service principal, by its name."""
-        result = Compiled()
+        result = Compiled(gaps=list(self.gaps))
         for claim, node in self.fixed:
             result.add(claim, node)
         names = [it.name for it in estate.securables(snapshot)]

@@ -46,6 +46,10 @@ def group_of(membership: Claim) -> Claim:
     return Claim("group", membership.name)
 
 
+def _named_by(claim: Claim) -> tuple[Claim, ...]:
+    return (claim,) if claim.kind in _RESOURCES else (group_of(claim), member_of(claim))
+
+
 class Directory:
     """Reads, when it is made, the identities that these claims are about."""
 
@@ -53,11 +57,7 @@ class Directory:
         self._client = client
         self._entries: dict[tuple[str, str], dict[str, Entry]] = {}
         self._members: dict[str, set[str]] = {}
-        named = [
-            identity
-            for it in claims
-            for identity in ((it,) if it.kind in _RESOURCES else (group_of(it), member_of(it)))
-        ]
+        named = [identity for claim in claims for identity in _named_by(claim)]
         for kind, resource in _RESOURCES.items():
             names = sorted({it.name for it in named if it.kind == kind})
             filters: list[str | None] = [f"{resource.name} eq {json.dumps(n)}" for n in names]
@@ -90,6 +90,10 @@ class Directory:
                 suggestion="Give a service principal its `application_id`, or rename the others.",
             )
         return first
+
+    def ids(self, claim: Claim) -> tuple[tuple[str, str], ...]:
+        """What a claim is about, however its names are spelled."""
+        return tuple((it.kind, self.identified(it).id) for it in _named_by(claim))
 
     def identified(self, claim: Claim) -> Claim:
         """With its id, by which a later namesake is told from the one that is ours."""

@@ -1,8 +1,6 @@
 """What is there: read in bulk, and as it will be once the linked `stevin` step has run."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from types import SimpleNamespace
-from typing import cast
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -47,15 +45,6 @@ def read(
     found = outline | {k: live for k, live in backend.survey(probes).items() if k not in catalogs}
     unlisted = [live for live in found.values() if columns and lacks_columns(live)]
     return found | {it.relation.key: backend.inspect(it) for it in unlisted if not it.facts.exact}
-
-
-def frozen(backend: api.Backend, snapshot: Snapshot) -> api.Backend:
-    """A back end for planning alone, which answers from this snapshot and reads nothing."""
-    exact = {key: replace(it, facts=replace(it.facts, exact=True)) for key, it in snapshot.items()}
-    known = {
-        name: getattr(backend, name) for name in ("abilities", "workspace", "parallel", "cancel")
-    }
-    return cast(api.Backend, SimpleNamespace(survey=lambda *_: exact, **known))
 
 
 def lacks_columns(live: Live) -> bool:
@@ -109,12 +98,15 @@ def _reshaped(spec: Table, old: Relation | None) -> Table:
     return Table(name=spec.name, columns=tuple(map(column, spec.columns)), grants=old.grants)
 
 
-def following_renames(claim: Claim, specs: Mapping[str, Table]) -> Claim:
-    """A claim from the state, under its new names. `specs` are by their old and new names."""
-    if not (spec := specs.get(claim.name)):
-        return claim
-    part = claim.part
-    if claim.kind in ON_COLUMNS and part not in by_name(spec.columns):
-        renamed = (c.name.lower() for c in spec.columns if (c.renamed_from or "").lower() == part)
-        part = next(renamed, part)
-    return replace(claim, name=spec.name, part=part)
+def following_renames(
+    claims: Iterable[Claim], specs: Sequence[Relation], snapshot: Snapshot
+) -> Iterator[Claim]:
+    """The claims under the names that their tables and columns have in this later snapshot."""
+    tables = {it.name: it for it in specs if isinstance(it, Table) and not it.governed}
+    former = {it.renamed_from: it for it in tables.values() if it.renamed_from not in snapshot}
+    for claim in claims:
+        spec, part = tables.get(claim.name) or former.get(claim.name), claim.part
+        if spec and claim.kind in ON_COLUMNS and part not in by_name(spec.columns):
+            new = (c.name.lower() for c in spec.columns if (c.renamed_from or "").lower() == part)
+            part = next(new, part)
+        yield replace(claim, name=spec.name, part=part) if spec else claim

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lely.errors import Refused, UsageError, raise_all
-from lely_govern import estate
+from lely_govern import checks, estate
 from lely_govern.claims import Claim, chosen
 from lely_govern.planning import propose
 from lely_govern.roles import with_usage
@@ -83,10 +83,7 @@ def adoptable(site: Site, addresses: Sequence[str]) -> list[Claim]:
     found = survey(site, site.declared)
     proposal = propose(found)
     wanted = {it.key: it for it in proposal.wanted if chosen((it.key, *it.sources), addresses)}
-    known = {address for it in wanted.values() for address in (it.key, *it.sources)}
-    raise_all(
-        UsageError(f"nothing has the address '{it}'") for it in addresses if not chosen(known, [it])
-    )
+    raise_all(checks.unknown_addresses(found, addresses))
     raise_all(Refused(it, code="blocked") for it in proposal.work.obstacles)
     raise_all(
         Refused(

@@ -3,6 +3,7 @@
 import fnmatch
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from lely.errors import did_you_mean
@@ -50,8 +51,10 @@ class Tree:
         self._children: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for *parent, name in paths:
             self._children[tuple(parent)].add(name)
+        # Every principal with a role asks about the same patterns.
+        self.matching, self.absence = cache(self._matching), cache(self._absence)
 
-    def matching(self, parts: Sequence[str]) -> list[tuple[str, ...]]:
+    def _matching(self, parts: tuple[str, ...]) -> list[tuple[str, ...]]:
         found: list[tuple[str, ...]] = [()]
         for part in parts:
             found = [(*above, name) for above in found for name in self._below(above, part)]
@@ -61,7 +64,7 @@ class Tree:
         names = self._children.get(parent, set())
         return sorted(fnmatch.filter(names, part)) if is_glob(part) else names & {part}
 
-    def absence(self, parts: Sequence[str]) -> str:
+    def _absence(self, parts: tuple[str, ...]) -> str:
         """Why nothing matches."""
         at = next(at for at in range(len(parts)) if not self.matching(parts[: at + 1]))
         beside = {path[-1] for path in self.matching((*parts[:at], "*"))}

@@ -14,6 +14,7 @@ from lely_govern.claims import IN_DIRECTORY, ON_COLUMNS, PLACES, Claim, Ledger
 from lely_govern.declared import Declared
 from lely_govern.directory import Directory
 from stevin import api
+from stevin.model import Relation
 from stevin.step import StevinOptions, opened
 
 _ADDRESSES = (
@@ -69,6 +70,14 @@ class Site:
     @cached_property
     def table_specs(self) -> api.Specs:
         return api.load_specs(*self._tables) if self._tables else api.Specs(())
+
+    def coming_tables(self) -> list[Relation]:
+        """The specs that the linked step applies."""
+        specs, linked = self.table_specs.relations, self.options.tables
+        if not (self._tables and linked and linked.options.select):
+            return specs
+        chosen = api.list_objects(*self._tables, self.backend, select=linked.options.select)
+        return [spec for spec in specs if spec.ref in chosen]
 
     @cached_property
     def state(self) -> State[Ledger]:

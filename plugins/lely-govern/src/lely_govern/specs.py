@@ -91,7 +91,7 @@ def value_in(relation: Relation | None, claim: Claim) -> str | None:
     if claim.kind == "grant":
         return "" if relation and claim.what in relation.grants.get(claim.part, ()) else None
     if not isinstance(relation, Table):
-        return claim.value if relation and relation.kind == claim.kind else None
+        return (relation.location or "") if isinstance(relation, Catalog | Schema) else None
     if not (column := find(relation.columns, (claim.part,))):
         return None
     if claim.kind == "classification":

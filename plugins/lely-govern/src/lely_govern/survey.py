@@ -10,7 +10,7 @@ from lely_govern.declared import Declared
 from lely_govern.directory import Directory
 from lely_govern.site import Site
 from lely_govern.specs import object_key, value_in
-from stevin.model import Relation, Snapshot, Table
+from stevin.model import Relation, Snapshot
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,13 @@ class Survey:
         """The linked step's, by key."""
         return {spec.key: spec for spec in self.site.table_specs.relations}
 
+    @cached_property
+    def still_listed(self) -> set[object]:
+        """The ids of the identities and memberships in the files, perhaps under new names."""
+        listed = [claim for claim, _ in self.declared.identities.values()]
+        listed += [claim for claim, _ in self.declared.fixed if claim.kind == "group_membership"]
+        return set(map(self.directory.ids, listed)) if self.directory else set()
+
     def selected(self, claims: Iterable[Claim]) -> list[Claim]:
         select = self.site.options.select
         return [
@@ -52,44 +59,29 @@ class Survey:
 
 
 def survey(
-    site: Site, declared: Declared, *, ahead: bool = False, also: tuple[str, ...] = ()
+    site: Site, declared: Declared, *, ahead: bool = False, also: Iterable[tuple[str, ...]] = ()
 ) -> Survey:
-    """`ahead` counts the linked step's tables as made. `also` is one more schema to read."""
+    """`ahead` counts the linked step's tables as made. `also` are more schemas to read."""
     ledger = site.state.read()
-    stored = site.claims_in(ledger)
+    stored = owned = site.claims_in(ledger)
     fixed = {claim.key: claim for claim, _ in declared.fixed}
-    in_catalog = [claim for claim in stored.values() if claim.kind not in IN_DIRECTORY]
-    schemas = declared.schemas | {tuple(claim.name.split(".")[:2]) for claim in in_catalog}
-    schemas |= {(it.name, "default") for it in in_catalog if it.kind == "catalog"}
+    ours = [claim for claim in stored.values() if claim.kind not in IN_DIRECTORY]
+    schemas = {*declared.schemas, *also, *(tuple(it.name.split(".")[:2]) for it in ours)}
+    schemas |= {(it.name, "default") for it in ours if it.kind == "catalog" and it.key not in fixed}
     snapshot = live = estate.read(
         site.backend,
-        schemas | {also} if also else schemas,
+        schemas,
         closely=lambda name: _needs_close_look(name, fixed, stored),
-        columns=bool(declared.markings)
-        or any(claim.kind in (*ON_COLUMNS, "function") for claim in in_catalog),
+        columns=bool(declared.markings) or any(it.kind in (*ON_COLUMNS, "function") for it in ours),
     )
-    owned = stored
-    if ahead and (specs := site.table_specs.relations):
+    if ahead and (specs := site.coming_tables()):
         snapshot = estate.after(specs, live, needs_catalogs=site.backend.abilities.needs_catalogs)
-        tables = {it.name: it for it in specs if isinstance(it, Table) and not it.governed}
-        tables |= {
-            it.renamed_from: it
-            for it in tables.values()
-            if it.renamed_from and it.renamed_from not in snapshot
-        }
-        owned = {
-            it.key: it for it in (estate.following_renames(c, tables) for c in stored.values())
-        }
+        owned = {it.key: it for it in estate.following_renames(stored.values(), specs, snapshot)}
 
     services = _services(declared)
-    unnumbered = [claim for claim in services.values() if not claim.value]
+    unnumbered = [claim for claim in services if not claim.value]
     directory = site.directory([*fixed.values(), *stored.values(), *unnumbered])
-    grantees = {
-        name: claim.value
-        or (entry.second if directory and (entry := directory.find(claim)) else name)
-        for name, claim in services.items()
-    }
-    compiled = declared.compiled(snapshot, grantees)
+    compiled = declared.compiled(snapshot, {it.name: _grantee(it, directory) for it in services})
     recorded = stored if ledger else None
     return Survey(site, declared, compiled, recorded, owned, live, snapshot, directory)
 
@@ -101,11 +93,17 @@ def _needs_close_look(schema: str, fixed: Mapping[str, Claim], stored: Mapping[s
     return f"schema:{schema}" in stored or schema.endswith(".default")
 
 
-def _services(declared: Declared) -> dict[str, Claim]:
-    """The listed service principals that have a role, by name."""
+def _services(declared: Declared) -> list[Claim]:
+    """The listed service principals that have a role."""
     keys = {
         f"service_principal:{it.assignment.principal.value}"
         for it in declared.rights
         if it.assignment.type == "service_principal"
     }
-    return {it.name: it for key, (it, _) in declared.identities.items() if key in keys}
+    return [it for key, (it, _) in declared.identities.items() if key in keys]
+
+
+def _grantee(service: Claim, directory: Directory | None) -> str:
+    """Its application id. One that is yet to be made has none, and stands under its name."""
+    entry = directory and directory.find(service)
+    return service.value or (entry.second if entry else service.name)

@@ -1,0 +1,51 @@
+"""What is wrong with the files, as only the target or the linked step can show."""
+
+from collections.abc import Iterator, Sequence
+
+from lely.errors import LelyError, UsageError, did_you_mean
+from lely_govern.claims import IN_DIRECTORY, PLACES, Claim, chosen
+from lely_govern.directory import group_of, member_of
+from lely_govern.specs import governs, object_key
+from lely_govern.survey import Survey
+
+
+def missing_members(found: Survey, made: Sequence[Claim]) -> Iterator[str]:
+    coming = {claim.key for claim in made}
+    for claim in made:
+        if claim.kind == "group_membership" and found.directory:
+            for it in (group_of(claim), member_of(claim)):
+                if it.key not in coming and not found.directory.find(it):
+                    yield f"{found.compiled.nodes[claim.key].place}: the account has no {it.key}"
+
+
+def unknown_addresses(found: Survey, select: Sequence[str]) -> Iterator[LelyError]:
+    if not select:
+        return
+    claims = (*found.compiled.claims.values(), *found.owned.values())
+    known = {address for claim in claims for address in (claim.key, *claim.sources)}
+    known |= {address for gap in found.compiled.gaps for address in gap.sources}
+    for address in select:
+        if not chosen(known, [address]):
+            hint = did_you_mean(address, sorted(known))
+            yield UsageError(f"nothing has the address '{address}'", suggestion=hint)
+
+
+def conflicts(found: Survey, wanted: Sequence[Claim]) -> Iterator[LelyError]:
+    """What this step and the linked one would each set in their own way."""
+    if not (linked := found.site.options.tables):
+        return
+    places = {it.relation.key: it.place for it in found.site.table_specs.loaded}
+    for claim in wanted:
+        key, node = object_key(claim), found.compiled.nodes[claim.key]
+        if claim.kind in PLACES:
+            if claim.value and key not in found.live and key in found.snapshot:
+                yield node.error(
+                    f"the step '{linked.name}' would make {key} first, without this location",
+                    f"Above it, add a govern step with `select: [catalog:{key.split('.')[0]}]`.",
+                )
+        elif claim.kind not in IN_DIRECTORY and governs(found.specs.get(key), claim):
+            yield node.error(
+                f"{claim.key} ({'; '.join(claim.why)}) is also governed by the step "
+                f"'{linked.name}', in {places[key]().file}",
+                "Take it out of one of the two.",
+            )
