@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 from stevin_kit.sites import column, having, values
 
+from lely.errors import LelyError
 from stevin import api
 from stevin.errors import Blocked, DestructiveRefused, RowsAtRisk, StalePlan
 from stevin.model import Check, PrimaryKey
@@ -293,3 +294,35 @@ def test_a_plan_is_stale_once_the_definition_changes_and_not_when_rows_arrive(si
     site.run(meddling)
     with pytest.raises(StalePlan, match="changed since"):
         site.apply(plan)
+
+
+def test_text_that_a_partition_stores_as_null_is_never_written(local):
+    having(local, "string", "'__HIVE_DEFAULT_PARTITION__'")
+    local.table(ID, column("v", "string"), partitioned_by=["v"])
+    with pytest.raises(RowsAtRisk, match="stores as NULL"):
+        local.apply()
+    local.table(ID, column("v", "string"))
+    local.table(
+        ID, column("v", "string"), name="u", partitioned_by=["v"], seed=[{"id": 1, "v": ""}]
+    )
+    with pytest.raises(LelyError, match="as NULL"):
+        local.apply()
+    assert (values(local), local.rows("u")) == (["__HIVE_DEFAULT_PARTITION__"], [])
+
+
+@pytest.mark.parametrize(
+    ("more", "why"),
+    [
+        ({"partitioned_by": ["v"]}, "binary partition"),
+        ({"partitioned_by": ["id"], "properties": {"delta.appendOnly": "true"}}, "append-only"),
+    ],
+)
+def test_a_local_rewrite_that_cannot_go_well_is_blocked_in_the_plan(local, more, why):
+    having(local, "binary", "CAST('ab' AS BINARY)")
+    local.table(ID, column("v", "binary"), properties=more.get("properties", {}))
+    local.apply()
+    local.table(ID, column("v", "binary"), **more)
+    assert why in local.shown()
+    with pytest.raises(LelyError, match=why):
+        local.apply()
+    assert values(local) == [b"ab"]

@@ -162,8 +162,10 @@ def test_a_seed_is_the_same_however_it_was_saved(local, content):
     ("content", "error"),
     [
         (b"a,b\n1,1.234\n", "t.csv:2: '1.234' does not fit b"),
-        (b"a;b\n1;1,5\n", "t.csv:2: '1,5' does not fit b"),
-        (b"a,d\n1,01/02/2024\n", "YYYY-MM-DD"),
+        (b"a;b\n1;1,234\n", "t.csv:2: '1,234' in b could be 1.234 or 1234"),
+        (b"a;b\n1;1,5\n2;1.5\n", "t.csv:2: '1,5' does not fit b"),
+        (b"a,d\n1,01/02/2024\n", "could be 2024-02-01 or 2024-01-02"),
+        (b"a,d\n1,31/01/24\n", "YYYY-MM-DD"),
         (b"a,b\n1,2,3\n", "t.csv:2: this row has 3 cells"),
         (b"a,c\n1,2\n", "t.csv:1: the seed's column 'c'"),
         (b"a\n" + b"1\n" * 1001, "at most 1,000 rows"),
@@ -176,3 +178,17 @@ def test_a_cell_that_would_change_is_refused(local, content, error):
     with pytest.raises(LelyError) as raised:
         seed_of(local, content)
     assert error in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"a;b;d\n1 000;1,5;01.02.2024\n2;-2,25;31.01.2024\n",
+        b'a,b,d\n1000,"1,5",1/2/2024\n2,"-2,25",31/1/2024\n',
+        b"a,b,d\n1000,1.5,02/01/2024\n2,-2.25,01/31/2024\n",
+        b"a,b,d\n1000,1.5,1 Feb 2024\n2,-2.25,31 Jan 2024\n",
+    ],
+)
+def test_numbers_and_dates_in_a_spreadsheet_s_spelling(local, content):
+    clean = (("1000", "1.5", "2024-02-01"), ("2", "-2.25", "2024-01-31"))
+    assert seed_of(local, content).rows == clean

@@ -33,6 +33,8 @@ _INTERNAL = (
     *("view.catalogAndNamespace", "view.query.", "view.referredTemp", "view.sqlConfig."),
     CHECKS,
 )
+#: The texts that a partition column cannot tell from NULL.
+NULL_PARTITIONS = ("", "__HIVE_DEFAULT_PARTITION__")
 
 
 def own_properties(found: Mapping[str, str]) -> dict[str, str]:

@@ -273,10 +273,13 @@ class RowWork:
             way_out = "Fill them first; for a new column, `using:` does."
             yield Guard(f"{_in_terms_of(dotted(path), final)} IS NULL", problem, way_out)
         for name in texts:
-            problem = f"would have empty text in {name}, which a partition stores as NULL"
-            yield Guard(
-                f"{_in_terms_of(quote(name), final)} = ''", problem, "Give them a value first."
+            problem = (
+                f"would have empty text in {name}, or {state.NULL_PARTITIONS[1]}, "
+                "which a partition stores as NULL"
             )
+            lost = ", ".join(map(literal, state.NULL_PARTITIONS))
+            condition = f"{_in_terms_of(quote(name), final)} IN ({lost})"
+            yield Guard(condition, problem, "Give them another value first.")
         for check in checks:
             # Delta counts a check that gives NULL as broken.
             condition = f"NOT coalesce({_in_terms_of(check.expression, final)}, FALSE)"

@@ -13,8 +13,9 @@ from lely.errors import ConfigError, Place, did_you_mean, raise_all
 from lely.toolkit.documents import Node
 from lely.toolkit.files import read_bytes
 from stevin.model.relations import Seed
-from stevin.model.types import INTEGERS, TEXTS, Column, Columns, Scalar, by_name
+from stevin.model.types import INTEGERS, NUMBERS, TEXTS, Column, Columns, Scalar, by_name
 from stevin.specs.project import shown
+from stevin.specs.spellings import Cells, readings
 
 MAX_ROWS = 1000
 _Row = tuple[Place, Sequence[str | None]]
@@ -38,6 +39,11 @@ def read_seed(node: Node, folder: Path, columns: Columns) -> Seed:
             suggestion="Load more with a pipeline.",
         )
     seeded = _seeded([name or "" for name in header], columns, at, has_rows=bool(rows))
+    if rows and all(len(cells) == len(seeded) for _, cells in rows):
+        places = [place for place, _ in rows]
+        by_column = zip(seeded, zip(*(cells for _, cells in rows), strict=True), strict=True)
+        plain = (_plainly(column, cells, places) for column, cells in by_column)
+        rows = list(zip(places, zip(*plain, strict=True), strict=True))
     raise_all(problem for row in rows for problem in _row_problems(row, seeded))
     return Seed(tuple(column.name for column in seeded), tuple(tuple(cells) for _, cells in rows))
 
@@ -134,6 +140,25 @@ def _seeded(header: list[str], columns: Columns, at: Place, *, has_rows: bool) -
         ):
             raise ConfigError(f"the seed lacks {column.name}, which is NOT NULL", place=at)
     return seeded
+
+
+def _plainly(column: Column, cells: Cells, places: list[Place]) -> Cells:
+    """A column that fits as typed stays so, since the seed's digest is over that text."""
+    kind = column.type
+    assert isinstance(kind, Scalar)
+    if not any(cell and _misfit(cell, kind) for cell in cells):
+        return cells
+    if kind.name in NUMBERS and all(_NUMBER.fullmatch(cell.strip()) for cell in cells if cell):
+        return cells  # they are plain, and too large or too precise
+    found = readings(cells, kind.name)
+    if len(found) > 1:
+        at = next(at for at, cell in enumerate(found[0]) if cell != found[1][at])
+        raise ConfigError(
+            f"'{cells[at]}' in {column.name} could be {found[0][at]} or {found[1][at]}",
+            place=places[at],
+            suggestion="Write the one that you mean.",
+        )
+    return found[0] if found else cells
 
 
 def _row_problems(row: _Row, columns: list[Column]) -> Iterator[ConfigError]:

@@ -14,6 +14,7 @@ from stevin.backends.local.sql.dml import Writing
 from stevin.backends.local.sql.operators import truth
 from stevin.backends.local.sql.values import BadValue, Row, Typed, constant
 from stevin.model.relations import Table
+from stevin.model.state import NULL_PARTITIONS
 from stevin.model.types import STRING, Column, Scalar, by_name
 
 
@@ -123,8 +124,8 @@ class Writer:
         def batches() -> Iterator[Any]:
             try:
                 for batch in source:
-                    yield self._converted(batch, schema)
-                yield self._inserted(schema)
+                    yield self._storable(self._converted(batch, schema))
+                yield self._storable(self._inserted(schema))
             except BaseException as error:  # it would come back from Rust as mere text
                 failures.append(error)
                 raise
@@ -144,6 +145,12 @@ class Writer:
             if failures:
                 raise failures[0] from None
             raise
+
+    def _storable(self, batch: Any) -> Any:
+        for name in self.new.partitioned_by or ():
+            for value in set(batch.column(name).unique().to_pylist()) & set(NULL_PARTITIONS):
+                raise BadValue(f"the partition column {name} would store '{value}' as NULL")
+        return batch
 
     def _converted(self, batch: Any, schema: Any) -> Any:
         rows = _rows(batch, self.compiler.read) if self.values or self.keep else []

@@ -216,6 +216,8 @@ def objection(table: Table, operation: op.Operation) -> str | None:
         for _, column in walk(evolve(table, operation).columns):
             if column.type.name in ("void", "geography", "geometry"):
                 return f"the local back end cannot store the type {column.type.name}."
+    if isinstance(operation, op.WRITES_ROWS) and (why := _unwritable(table, operation)):
+        return why
     try:
         if isinstance(operation, op.AddConstraint) and (condition := _broken_by(operation)):
             from stevin.backends.local.sql.compiler import Compiler
@@ -225,6 +227,19 @@ def objection(table: Table, operation: op.Operation) -> str | None:
             writer_for(table, operation)
     except BackendError as error:
         return f"{error.message}."
+    return None
+
+
+def _unwritable(table: Table, operation: op.Operation) -> str | None:
+    may_be_empty = isinstance(operation, op.LoadSeed)
+    if table.properties.get("delta.appendOnly") == "true" and not may_be_empty:
+        return "the table is append-only. Set delta.appendOnly to false in an apply of its own."
+    new = evolve(table, operation)
+    partitions = [by_name(new.columns)[name.lower()] for name in new.partitioned_by or ()]
+    if any(column.type.name == "binary" for column in partitions):
+        return "the local back end would alter the values of a binary partition column."
+    if len(partitions) == len(new.columns):
+        return "a table cannot be partitioned by all of its columns."
     return None
 
 
