@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import msgspec
@@ -145,6 +146,8 @@ def _line_diff(old: bytes, new: bytes) -> list[str]:
     if before is None or after is None:
         return []
     left, right = before.splitlines(), after.splitlines()
-    if min(len(left), len(right)) * len(set(left) ^ set(right)) > _DIFF_WORK:
+    # Neighbouring pairs, so that repeated and moved lines count as changed too.
+    changed = set(pairwise(left)) ^ set(pairwise(right))
+    if min(len(left), len(right)) * len(changed) > _DIFF_WORK:
         return []
     return list(unified_diff(left, right, n=1, lineterm=""))[2:]
