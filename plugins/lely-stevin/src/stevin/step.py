@@ -75,8 +75,11 @@ def step_plan(plan: api.Plan, outputs: dict[str, object] | None = None) -> StepP
     """One change for each object, with its tree as the detail."""
     changes = []
     for diff, steps, lines in trees(plan, own_numbers=True):
+        live: object = diff.live
+        if diff.action == "delete":  # a later step takes its grants, tags and masks off first
+            live = [(column.name, column.type) for column in getattr(live, "columns", ())]
         # Approval compares the detail. This holds it to all that the tree does not spell out.
-        fingerprint = digest((diff.live, diff.desired, [step.sql for step in steps]))[:8]
+        fingerprint = digest((live, diff.desired, [step.sql for step in steps]))[:8]
         changes.append(
             Change(
                 diff.key,
