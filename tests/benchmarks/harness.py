@@ -31,6 +31,9 @@ class Command:
     work: Callable = lambda stdout: None
     code: int = 0
 
+    def run(self):
+        return _run(self)
+
 
 @dataclass
 class Case:

@@ -1,0 +1,134 @@
+"""The `stevin` command beside stevin 0.4.0a4 and deltaplan 0.2.0a4, on the loopback warehouse."""
+
+import json
+import shutil
+import subprocess
+import sys
+from functools import partial
+
+from harness import Command, case, ours, peer
+from stevin_kit.unity import Unity
+from stevin_kit.warehouse import Warehouse
+
+TYPES = ("bigint", "string", "decimal(18,2)", "date", "boolean", "timestamp")
+PLAN = ("plan", "-f", "json")
+ROWS = """
+import sys, pyarrow as pa, deltalake
+def batches():
+    for start in range(0, int(sys.argv[2]), 100_000):
+        ids = pa.array(range(start, start + 100_000))
+        yield pa.record_batch({"id": ids, "n": ids.cast("int32"), "text": ids.cast("string")})
+schema = next(batches()).schema
+deltalake.write_deltalake(sys.argv[1], pa.RecordBatchReader.from_batches(schema, batches()))
+"""
+
+
+def write_specs(folder, tables, columns=30, *, target="{}", history=False):
+    (folder / "tables").mkdir(exist_ok=True)
+    project = f"targets: {{dev: {target}}}\n" + ("history_schema: main.history\n" * history)
+    (folder / "deltaplan.yml").write_text(project)  # the one name that all three tools look for
+    for n in range(tables):
+        lines = [f"table: main.sales.t{n}", f"comment: Table {n}", "columns:"]
+        for c in range(columns):
+            kind = TYPES[(n + c) % len(TYPES)]
+            lines += [f"  - name: c{c}", f"    type: {kind}", f"    comment: Column {c} of {n}"]
+        (folder / "tables" / f"t{n}.yml").write_text("\n".join(lines))
+
+
+def all_three(folder, *args, **options):
+    originals = (peer("stevin==0.4.0a4", "stevin"), peer("deltaplan==0.2.0a4", "deltaplan"))
+    return [
+        Command([program, *args], folder, **options) for program in (ours("stevin"), *originals)
+    ]
+
+
+def apply_once(folder, env=None):
+    Command([ours("stevin"), "apply", "--yes"], folder, env or {}).run()
+
+
+def changes(stdout):
+    tables = json.loads(stdout)["tables"]
+    return sorted((t["table"], c["kind"], c["path"]) for t in tables for c in t["changes"])
+
+
+def validate(folder, tables):
+    write_specs(folder, tables)
+    commands = all_three(folder, "validate")
+    yield commands if tables < 512 else commands[::2]  # 0.4 is the slower one by far there
+
+
+case("`stevin validate`, 100 specs", goal=2, cpu=True)(partial(validate, tables=100))
+case("`stevin validate`, 1,000 specs", goal=4, runs=3, cpu=True)(partial(validate, tables=1000))
+
+
+def plan(folder, tables, latency, columns=30):
+    write_specs(folder, tables)
+    with Warehouse() as warehouse:
+        apply_once(folder, warehouse.env)
+        write_specs(folder, tables, columns)
+        warehouse.latency = latency
+        yield all_three(folder, *PLAN, env=warehouse.env, work=changes)[::2]  # 0.2 sends fewer
+
+
+case("`stevin plan`, 100 unchanged tables, 200 ms a request", goal=8, runs=3)(
+    partial(plan, tables=100, latency=0.2)
+)
+case("`stevin plan`, 100 changed tables, 200 ms a request", goal=2, runs=3)(
+    partial(plan, tables=100, latency=0.2, columns=31)
+)
+case("`stevin plan`, 1,000 unchanged tables", goal=25, runs=1, cpu=True)(
+    partial(plan, tables=1000, latency=0)
+)
+
+
+@case("`stevin apply`, 100 new tables with history, 200 ms a request", goal=10, runs=1)
+def apply(folder):
+    write_specs(folder, 100, history=True)
+    with Warehouse(latency=0.2) as warehouse:
+
+        def reset():
+            warehouse.engine = Unity()
+
+        def made(stdout):
+            return sorted(name for name in warehouse.engine.objects if ".sales." in name)
+
+        yield all_three(folder, "apply", "--yes", env=warehouse.env, reset=reset, work=made)[::2]
+
+
+def local(folder, args, tables, columns=30):
+    write_specs(folder, tables, columns, target="{lakehouse: lake}")
+    if args[0] == "plan":
+        apply_once(folder)
+    reset = partial(shutil.rmtree, folder / "lake", ignore_errors=True)
+    yield [
+        Command([ours("stevin"), *args], folder, **({"reset": reset} if "apply" in args else {}))
+    ]
+
+
+for tables in (1000, 10_000):
+    case(f"`stevin validate`, local, {tables:,} specs", runs=1)(
+        partial(local, args=["validate"], tables=tables)
+    )
+for tables, columns in ((100, 30), (1000, 30), (1, 200), (1, 2000)):
+    for args in (["apply", "--yes"], ["plan"]):
+        case(f"`stevin {args[0]}`, local, {tables:,} tables of {columns:,} columns", runs=1)(
+            partial(local, args=args, tables=tables, columns=columns)
+        )
+
+
+def rewrite(folder, rows, types):
+    write_specs(folder, 0, target="{lakehouse: lake}")
+    subprocess.run([sys.executable, "-c", ROWS, folder / "lake/main/s/t", str(rows)], check=True)
+    columns = [
+        {"name": name, "type": kind} for name, kind in zip(("id", "n", "text"), types, strict=True)
+    ]
+    (folder / "tables/t.yml").write_text(json.dumps({"table": "main.s.t", "columns": columns}))
+    yield [Command([ours("stevin"), "apply", "--yes"], folder)]
+
+
+case("`stevin apply`, local, widening 20 million rows", runs=1)(
+    partial(rewrite, rows=20_000_000, types=("bigint", "bigint", "string"))
+)
+case("`stevin apply`, local, checking and converting 2 million rows", runs=1)(
+    partial(rewrite, rows=2_000_000, types=("bigint", "int", "bigint"))
+)

@@ -1,0 +1,24 @@
+"""Installs each runtime requirement of each distribution at the lowest version that it allows."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+REPOSITORY = Path(__file__).parent.parent
+
+least = {}
+for file in (REPOSITORY / "pyproject.toml", *REPOSITORY.glob("plugins/*/pyproject.toml")):
+    project = tomllib.loads(file.read_text(encoding="utf-8"))["project"]
+    lines = project["dependencies"] + project.get("optional-dependencies", {}).get("state", [])
+    for needs in map(Requirement, lines):
+        if not needs.name.startswith("lely"):
+            (bound,) = [Version(it.version) for it in needs.specifier if it.operator == ">="]
+            least[needs.name] = max(bound, least.get(needs.name, bound))
+pins = [f"{name}=={version}" for name, version in least.items()]
+subprocess.run(
+    [sys.executable, "-m", "uv", "pip", "install", "-p", sys.executable, *pins], check=True
+)

@@ -1,0 +1,44 @@
+"""Writes docs/reference.md from the commands' own help and the steps' own options."""
+
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
+
+
+def output(program, *args):
+    command = [Path(sys.executable).parent / program, *args]
+    env = os.environ | {"COLUMNS": "100"}
+    return subprocess.check_output(command, cwd=PAGE.parent, env=env, encoding="utf-8").strip()
+
+
+def sections(*command):
+    text = output(*command, "--help")
+    below = re.findall(r"^  (\S+)", text.partition("\nCommands:\n")[2], re.M)
+    with ThreadPoolExecutor(4) as pool:
+        nested = [
+            part
+            for found in pool.map(lambda name: sections(*command, name), below)
+            for part in found
+        ]
+    return nested or [f"### {' '.join(command)}\n\n```text\n{text}\n```"]
+
+
+def reference():
+    parts = [
+        "# Reference",
+        "Generated from the code, with every built-in plugin installed.",
+        f"## Steps\n\n```text\n{output('lely', 'steps')}\n```",
+        "## Commands",
+        *sections("lely"),
+        *sections("stevin"),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8")
