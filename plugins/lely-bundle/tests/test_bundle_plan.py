@@ -5,6 +5,8 @@ import json
 import pytest
 from bundle_kit.app import JOB, SCHEMA, echo
 
+TRIGGERED = {"value": {"lifecycle": {"triggers": {"on_bundle_deploy": "fingerprint"}}}}
+
 
 def overlay(project, entries, **top):
     """Make the CLI print this plan."""
@@ -79,7 +81,8 @@ def test_each_loss_is_named(app, databricks):
         "volumes.v": ("replace", True),
         "files": ("run", False),
     }
-    assert "main.sales loses every table and volume" in told["schemas.sales"]
+    assert "loses every table and volume" in told["schemas.sales"]
+    assert "(id main.sales)" in told["schemas.sales"]
     assert "prevent_destroy" in told["schemas.sales"]
     assert "streaming tables" in told["pipelines.p"]
     assert "whatever data it holds" in told["gadgets.g"]
@@ -107,7 +110,7 @@ def test_permissions_and_grants_stand_with_their_resource(app):
 
 
 @pytest.mark.parametrize("node", ["jobs.a", "jobs.a.permissions"])
-@pytest.mark.parametrize("entry", [{"action": "teleport", "more": 1}, {}])
+@pytest.mark.parametrize("entry", [{"action": "teleport", "new_state": TRIGGERED}, {"more": 1}])
 def test_an_unknown_action_is_destructive(app, project, node, entry):
     app.bundle({"jobs.a": JOB})
     overlay(project, {node: entry}, features=["new"])
@@ -143,6 +146,7 @@ def test_variables_reach_the_plan_file_only_in_a_changed_field(app, project):
 def test_what_is_named_like_a_credential_is_not_shown(app, project, databricks):
     def write(literal, *more):
         job = {"url": "db://me:${var.db_password}@host", "env": {"API_KEY": literal}}
+        job["args"] = ["--login", "${var.db_password}"]
         app.bundle({"jobs.a": {**job, "list": list(more)}}, variables={"db_password": {}})
 
     write("key-one")
@@ -150,9 +154,10 @@ def test_what_is_named_like_a_credential_is_not_shown(app, project, databricks):
     write("key-two", {"token": "key-three"})
     env = {"BUNDLE_VAR_db_password": "second-password"}
     assert app.plan(env=env)["jobs.a"]["detail"] == [
+        '~ args: *** → ["--login", "***"]',
         "~ env.API_KEY: *** → ***",
         '~ list: [] → [{"token": "***"}]',
-        "~ url: *** → ***",
+        '~ url: *** → "db://me:***@host"',
     ]
     app.apply("plan.json", env=env)
     assert databricks.live()["jobs.a"]["url"] == "db://me:second-password@host"

@@ -96,7 +96,7 @@ def test_destroy_shows_all_that_is_deployed_and_never_plans(app, databricks):
     databricks.calls()
     changes = app.plan("--destroy")
     assert list(changes) == ["jobs.a", "schemas.s"]
-    assert "main.sales loses every table" in changes["schemas.s"]["detail"][0]
+    assert "loses every table" in changes["schemas.s"]["detail"][0]
     assert "/.bundle/app/dev goes too" in app.saved["steps"][0]["plan"]["notes"][0]
     app.lely("destroy", "plan.json", "--yes")
     app.lely("destroy", "--yes")

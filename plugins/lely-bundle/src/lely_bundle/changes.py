@@ -39,7 +39,7 @@ def removals(summary: Summary) -> tuple[Change, ...]:
 def _change(resource: Resource, parts: Parts) -> Change:
     key, own = resource.key, parts.get("", _UNCHANGED)
     detail = _field_lines(own)
-    if runs_on_every_deploy(own):
+    if runs_on_every_deploy(own) and own.action in _ACTIONS:
         return Change(key, "run", f"runs {key}, as on every deploy", detail=tuple(detail))
     warnings = _warnings(resource, own)
     if own.gone:

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 from lely.model import Cause
-from lely.toolkit.masking import MASK
+from lely.toolkit.masking import MASK, mask_data
 from lely_bundle.documents import REDACTED, Entry, Field
 from lely_bundle.values import is_credential, shown, steady
 
@@ -96,10 +96,11 @@ def _line(path: str, before: Any, after: Any) -> str:
 
 def _texts(path: str, before: Any, after: Any) -> tuple[str, str]:
     """Long values are cut to where they differ."""
-    old, new = shown(before), shown(after)
-    # Where a secret goes now, its predecessor was.
-    if is_credential(path) or (isinstance(after, str) and MASK in new and MASK not in after):
+    if is_credential(path):
         return MASK, MASK
+    old, new = shown(before), shown(after)
+    if mask_data(after) != after:  # where a secret goes now, an earlier one was
+        old = MASK
     if max(len(old), len(new)) <= _MOST_CHARACTERS:
         return old, new
     alike = sum(takewhile(bool, map(str.__eq__, old, new)))
