@@ -6,6 +6,7 @@ import csv
 import fcntl
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -84,10 +85,26 @@ class Command:
             if guarded and entry["action"] in ("delete", "recreate"):
                 raise Failure(f"{node} has lifecycle.prevent_destroy set")
         engine.apply(plan, state, self.live)
+        for node, entry in plan.items():
+            if re.fullmatch(r"resources\.schemas\.\w+", node) and entry["action"] == "create":
+                self.sql(f"CREATE SCHEMA {state['nodes'][node]['id']}")
         state |= {"lineage": "one", "serial": state["serial"] + 1}
         write(HOME / self.name / "live.json", self.live)
         write(self.remote / "state.json", state)
         write(self.cache, state)
+
+    def sql(self, statement):
+        """A test that has a warehouse sees there what the bundle makes."""
+        if warehouse := os.environ.get("DATABRICKS_WAREHOUSE_ID"):
+            from urllib.request import Request, urlopen
+
+            body = {"warehouse_id": warehouse, "statement": statement}
+            url = f"{self.host}/api/2.0/sql/statements"
+            signed = {"Authorization": f"Bearer {os.environ['DATABRICKS_TOKEN']}"}
+            with urlopen(Request(url, json.dumps(body).encode(), signed)) as reply:
+                answer = json.load(reply)
+            if answer["status"]["state"] != "SUCCEEDED":
+                raise Failure(answer["status"]["error"]["message"])
 
     def fresh_plan(self):
         self.hook("prebuild")
