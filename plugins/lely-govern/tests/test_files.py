@@ -6,9 +6,11 @@ from govern_kit.estates import category, role
 
 def test_the_workspace_file_is_chosen_by_the_target(local):
     local.write("platform/workspaces/prod.yaml", {"workspace": {"catalogs": [{"name": "live"}]}})
-    assert "exactly one must be called dev.yml" in local.lely("plan", code=1).err
+    assert "exactly one file must be called dev.yml" in local.lely("plan", code=1).err
     plan = local.project.lely("plan", "-t", "prod", "-f", "json").json["steps"][0]["plan"]
     assert [change["key"] for change in plan["changes"]] == ["catalog:live"]
+    local.workspace(name="dev", catalogs=[{"name": "trial"}])
+    assert list(local.changes()) == ["catalog:trial"]
 
 
 def test_a_file_as_people_save_it(local):

@@ -169,7 +169,6 @@ def test_a_step_above_makes_the_catalog_for_the_tables_and_removes_it_after_them
     remote.project.edit("lely.yml", "uses: stevin", "uses: stevin\n  with: {destroy: true}")
     remote.apply()
     assert remote.masks(PEOPLE) == {"Email": "sales.gold.mask_redact"}
-    remote.lely("destroy", "--yes", code=None)
     remote.lely("destroy", "--yes")
     assert not remote.live("sales")
 

@@ -133,6 +133,16 @@ def test_names_stay_text_in_sql(remote):
     assert list(remote.grants("sales.gold")) == [name]
 
 
+def test_grants_on_tables_are_read_in_bulk(remote):
+    remote.apply()
+    for n in range(300):
+        remote.table(f"sales.gold.t{n}", id="int")
+    remote.rbac(role("reader", "table gold.* SELECT"), team="reader")
+    remote.account.requests.clear()
+    assert len(remote.changes()) == 302
+    assert len(remote.account.requests) < 30
+
+
 def test_5000_grants_are_read_in_bulk(remote):
     names = [f"s{n}" for n in range(50)]
     teams = {f"team{n}": "reader" for n in range(50)}

@@ -40,13 +40,22 @@ def workspace_file(folder: Path, target: str) -> Path:
     """A lone file serves every target. Among several, the one that is named as the target does."""
     files = workspace_files(folder)
     named = [path for path in files if path.stem.lower() == target.lower()]
+    if not named and len(files) > 1:
+        named = [path for path in files if _name_in(path).lower() == target.lower()]
     if len(found := named or files) == 1:
         return found[0]
     raise _error(
         folder / "workspaces",
-        f"of these workspace files, exactly one must be called {target}.yml",
+        f"exactly one file must be called {target}.yml or say `name: {target}`",
         did_you_mean(target, (path.stem for path in files)),
     )
+
+
+def _name_in(path: Path) -> str:
+    match load_yaml(path, os.path.relpath(path)).plain:
+        case {"workspace": {"name": name}}:
+            return str(name)
+    return ""
 
 
 def yaml_files(folder: Path) -> list[Path]:
