@@ -20,6 +20,8 @@ class S:
         text = ctx.options.token.reveal()
         print(text, repr(text), json.dumps(text), urllib.parse.quote(text))
         print(base64.b64encode(f"user:{text}".encode()).decode())
+        as_go = {ord(char): f"\\\\u00{ord(char):x}" for char in "<&>"}
+        print(json.dumps(text, ensure_ascii=False).translate(as_go))
         logging.warning(text)
         ctx.log.info(text)
         subprocess.run(["echo", text])

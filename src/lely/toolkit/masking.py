@@ -13,6 +13,7 @@ MASK = "***"
 #: A shorter secret would match field names and numbers by chance, and so alter a document.
 DISTINCTIVE = 8
 
+_AS_GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&"}
 _secrets: set[str] = set()
 #: It only grows, so one thread can search with it while another adds to it.
 _spellings: list[str] = []
@@ -40,6 +41,7 @@ def _spellings_of(secret: str) -> set[str]:
         repr(raw)[2:-1],
         json.dumps(secret)[1:-1],
         json.dumps(secret, ensure_ascii=False)[1:-1],
+        json.dumps(secret, ensure_ascii=False)[1:-1].translate(_AS_GO_ESCAPES),
         html.escape(secret),
         html.escape(secret, quote=False),
         shlex.quote(f" {secret}")[2:-1],

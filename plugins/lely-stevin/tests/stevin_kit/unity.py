@@ -309,22 +309,21 @@ class Unity:
         self.commit("WRITE", table, rows)
 
     def do_merge(self, cursor):
-        """Only the one that takes a lock."""
+        """Only those that take a lock: ours, and the original's, which just makes the row."""
         cursor.expect("INTO")
         name = self.named(cursor, "table").name
         found = re.search(
-            r"SELECT (\S+) AS id.*WHEN MATCHED AND (.*) THEN UPDATE (.*) "
+            r"SELECT (\S+) AS id.*?(?:WHEN MATCHED AND (.*) THEN UPDATE (.*) )?"
             r"WHEN NOT MATCHED THEN INSERT (.*)",
             cursor.until(),
         )
         target, free, update, insert = found.groups()
-        if self.execute(f"SELECT id FROM {name} WHERE id = {target}"):
+        if not self.execute(f"SELECT id FROM {name} WHERE id = {target}"):
+            values = re.sub(r"\w+\.id\b", lambda _: target, insert)
+            self.execute(_with_intervals(f"INSERT INTO {name} {values}"))
+        elif update:
             self.execute(
                 f"UPDATE {name} {update} WHERE id = {target} AND {free.replace('held.', '')}"
-            )
-        else:
-            self.execute(
-                _with_intervals(f"INSERT INTO {name} {insert.replace('asked.id', target)}")
             )
 
     def do_restore(self, cursor):
@@ -362,9 +361,9 @@ class Unity:
 
 def _with_intervals(sql):
     def moment(found):
-        return f"TIMESTAMP '{datetime.now(UTC) + timedelta(seconds=float(found[1]))}'"
+        return f"TIMESTAMP '{datetime.now(UTC) + timedelta(**{found[2].lower(): float(found[1])})}'"
 
-    return re.sub(r"current_timestamp\(\) \+ INTERVAL (\S+) SECONDS", moment, sql)
+    return re.sub(r"current_timestamp\(\) \+ INTERVAL (\S+) (SECONDS|MINUTES)", moment, sql)
 
 
 def _as_created(table):
