@@ -17,6 +17,7 @@ from lely.errors import LelyError
 from lely.toolkit.documents import SchemaWriter, shape_of
 from stevin.backends.protocol import Backend, RunRecord, StepRecord
 from stevin.errors import StalePlan
+from stevin.existing.importing import Imported, import_schema
 from stevin.model.plans import Plan, Settings
 from stevin.model.relations import Ref, Relation
 from stevin.model.state import Snapshot
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Applied",
     "Backend",
+    "Imported",
     "Plan",
     "Project",
     "RestorePoint",
@@ -49,6 +51,7 @@ __all__ = [
     "drift",
     "force_unlock",
     "history",
+    "import_schema",
     "is_stale",
     "lakehouse",
     "list_objects",

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from stevin import __version__
-from stevin.cli import changing, looking
+from stevin.cli import changing, existing, looking
 
 app = typer.Typer(
     help="Plan and apply for Delta tables.",
@@ -46,6 +46,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "show": looking.show,
     "apply": changing.apply,
     "drift": looking.drift,
+    "import": existing.import_schema,
     "list": looking.list_objects,
     "rows": looking.rows,
     "history": looking.history,

@@ -69,7 +69,16 @@ def opened(
     profile: str | None,
     parallel: int = 8,
 ) -> tuple[api.Project, api.Target, api.Backend]:
-    project = project_at(config)
+    return connected(project_at(config), name, warehouse_id, profile, parallel)
+
+
+def connected(
+    project: api.Project,
+    name: str | None,
+    warehouse_id: str | None,
+    profile: str | None,
+    parallel: int = 8,
+) -> tuple[api.Project, api.Target, api.Backend]:
     target = project.target(name)
     return (
         project,

@@ -127,7 +127,13 @@ def _table(
     }
 
 
-def _columns(said: Columns, live: Columns, above: Path, kept: Mapping[str, str] | None) -> Columns:
+def _columns(
+    said: Columns,
+    live: Columns,
+    above: Path,
+    kept: Mapping[str, str] | None,
+    in_collection: bool = False,
+) -> Columns:
     """`kept` is None where specs govern comments, and else holds those that a rewrite took off."""
     there = by_name(live)
 
@@ -139,11 +145,14 @@ def _columns(said: Columns, live: Columns, above: Path, kept: Mapping[str, str] 
         if old == column:
             return column
         path = (*above, column.name)
-        children = _columns(column.type.children, old.type.children, path, kept)
+        below = in_collection or column.type.name in ("array", "map")
+        children = _columns(column.type.children, old.type.children, path, kept, below)
         hint = (column.renamed_from or "").lower()
         return replace(
             column,
             type=column.type.holding(children),
+            # No spec can say NOT NULL inside an array or a map, but other writers can.
+            nullable=old.nullable if in_collection else column.nullable,
             comment=column.comment if kept is None else old.comment or kept.get(".".join(path)),
             # With both names there, the old one is another column.
             renamed_from=None if hint in there and there[hint] is not old else column.renamed_from,

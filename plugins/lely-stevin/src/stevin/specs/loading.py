@@ -6,15 +6,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from lely.errors import ConfigError, LelyError, Place, did_you_mean, raise_all
-from lely.toolkit.documents import Node, load_yaml
+from lely.toolkit.documents import Node, parse_yaml
 from lely.toolkit.files import read_bytes
 from stevin.model.order import Cycle, depths
 from stevin.model.relations import Relation
 from stevin.model.sqltext import SqlSyntaxError
 from stevin.specs import ddl, lint, yaml_specs
+from stevin.specs.owners import dbt_tables
 from stevin.specs.project import FILE_NAMES, Project, Target, UndefinedVariable, expanded, shown
 
 _ENDINGS = (".yml", ".yaml", ".sql")
+#: These are never taken for specs.
+CONFIG_FILES = (*FILE_NAMES, "lely.yml", "databricks.yml")
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def load_specs(project: Project, target: Target, paths: Sequence[Path] = ()) -> 
     warnings: list[LelyError] = []
     for path in spec_files(paths or [project.root / entry for entry in project.file.specs]):
         try:
-            spec = load_spec(path, target)
+            spec = load_spec(path, project, target)
         except LelyError as error:
             errors.append(error)
             continue
@@ -84,20 +87,30 @@ def spec_files(entries: Iterable[Path]) -> Iterator[Path]:
             raise ConfigError("there is no such file or folder of specs", place=Place(shown(entry)))
         for path in sorted(entry.rglob("*")) if entry.is_dir() else [entry]:
             hidden = any(part.startswith(".") for part in path.parts[len(entry.parts) :])
-            is_config = path.name in (*FILE_NAMES, "lely.yml", "databricks.yml")
+            is_config = path.name in CONFIG_FILES
             if path == entry or (path.suffix.lower() in _ENDINGS and not (hidden or is_config)):
                 found[path] = None
     return iter(found)
 
 
-def load_spec(path: Path, target: Target) -> LoadedSpec:
+def owners_for(project: Project, target: Target) -> dict[str, str]:
+    """By key or pattern: who else owns it."""
+    dbt = project.file.dbt
+    return {**target.owners, **(dbt_tables(project.root / dbt.manifest) if dbt else {})}
+
+
+def load_spec(path: Path, project: Project, target: Target) -> LoadedSpec:
+    return parse_spec(read_bytes(path), path, project, target)
+
+
+def parse_spec(source: bytes, path: Path, project: Project, target: Target) -> LoadedSpec:
     file = shown(path)
     if path.suffix.lower() != ".sql":
-        node = load_yaml(path, file)
+        node = parse_yaml(source, file)
         return LoadedSpec(yaml_specs.read_spec(node, path.parent, target.vars), path, node)
     text = ""
     try:
-        text = read_bytes(path).decode("utf-8-sig").replace("\r\n", "\n")
+        text = source.decode("utf-8-sig").replace("\r\n", "\n")
         text = expanded(text, target.vars)
         return LoadedSpec(ddl.read_script(text), path)
     except UnicodeError:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from lely.errors import ConfigError, Place, UsageError, did_you_mean
-from lely.toolkit.documents import Located, load_yaml, read, shape_of
+from lely.toolkit.documents import Located, parse_yaml, read, shape_of
+from lely.toolkit.files import read_bytes
 from stevin.model.plans import Aspect
 
 Mode = Literal["additive", "strict"]
 FILE_NAMES = ("stevin.yml", "stevin.yaml", "deltaplan.yml", "deltaplan.yaml")
-_VARIABLE = re.compile(r"\$\{([\w.-]+)\}")
+VARIABLE = re.compile(r"\$\$?\{([\w.-]+)\}")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class TargetEntry:
 
 
 @dataclass(frozen=True)
+class DbtEntry:
+    #: dbt's manifest.json. Its models, seeds and snapshots are dbt's.
+    manifest: str
+
+
+@dataclass(frozen=True)
 class ProjectFile:
     targets: Mapping[str, Located[TargetEntry | None]] = field(default_factory=dict)
     #: The version of this format.
@@ -50,6 +57,9 @@ class ProjectFile:
     schemas: Mapping[str, Located[Mode]] = field(default_factory=dict)
     #: `false` leaves an aspect to another tool.
     manage: Mapping[str, Located[bool]] = field(default_factory=dict)
+    #: The tool that makes each `catalog.schema.table`. `*` stands for a whole part.
+    owned_elsewhere: Mapping[str, Located[str]] = field(default_factory=dict)
+    dbt: DbtEntry | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,8 @@ class Target:
     mode: Mode = "additive"
     schemas: Mapping[str, Mode] = field(default_factory=dict)
     history_schema: str | None = None
+    #: By key or pattern: who else owns it.
+    owners: Mapping[str, str] = field(default_factory=dict)
 
 
 class UndefinedVariable(ConfigError):
@@ -80,12 +92,19 @@ class UndefinedVariable(ConfigError):
 
 def expanded(text: str, variables: Mapping[str, str]) -> str:
     def value(found: re.Match[str]) -> str:
+        if found[0].startswith("$$"):
+            return found[0][1:]
         name = found[1] if found[1] in variables else found[1].removeprefix("var.")
         if name not in variables:
             raise UndefinedVariable(name, found.start(), variables)
         return variables[name]
 
-    return _VARIABLE.sub(value, text)
+    return VARIABLE.sub(value, text)
+
+
+def escaped(text: str) -> str:
+    """The text that expands to this one."""
+    return VARIABLE.sub(r"$\g<0>", text) if "${" in text else text
 
 
 @dataclass(frozen=True)
@@ -95,7 +114,11 @@ class Project:
 
     @classmethod
     def load(cls, path: Path | str) -> "Project":
-        node = load_yaml(Path(path), shown(Path(path)))
+        return cls.parse(read_bytes(Path(path)), Path(path))
+
+    @classmethod
+    def parse(cls, source: bytes, path: Path) -> "Project":
+        node = parse_yaml(source, shown(path))
         file = read(shape_of(ProjectFile), node.holding({}) if node.value is None else node)
         for aspect, said in file.manage.items():
             if aspect not in get_args(Aspect):
@@ -106,7 +129,7 @@ class Project:
         defaults = [entry for entry in file.targets.values() if entry.value and entry.value.default]
         if defaults[1:]:
             raise defaults[1].node.error("only one target can be the default")
-        return cls(Path(path).absolute(), file)
+        return cls(path.absolute(), file)
 
     @classmethod
     def find(cls, start: Path | None = None) -> "Project":
@@ -152,20 +175,28 @@ class Project:
             entry.profile,
             entry.mode,
             {
-                _schema(key, mode.node.key_place, entry): mode.value
+                _name(key, mode.node.key_place, entry.vars): mode.value
                 for key, mode in self.file.schemas.items()
             },
-            _schema(history.value, history.node.place, entry) if history else None,
+            _name(history.value, history.node.place, entry.vars) if history else None,
+            {
+                _name(key, owner.node.key_place, entry.vars, "catalog.schema.table"): owner.value
+                for key, owner in self.file.owned_elsewhere.items()
+            },
         )
 
 
-def _schema(text: str, place: Place, entry: TargetEntry) -> str:
+def _name(
+    text: str, place: Place, variables: Mapping[str, str], form: str = "catalog.schema"
+) -> str:
     try:
-        name = expanded(text, entry.vars).lower()
+        name = expanded(text, variables).lower()
     except UndefinedVariable as error:
         raise error.at(place) from None
-    if len(name.split(".")) != 2 or not all(name.split(".")):
-        raise ConfigError(f"expected catalog.schema, found '{name}'", place=place)
+    if name.count(".") != form.count(".") or not all(name.split(".")):
+        raise ConfigError(f"expected {form}, found '{name}'", place=place)
+    if any("*" in part and part != "*" for part in name.split(".")):
+        raise ConfigError(f"* stands for a whole part, and not as in '{name}'", place=place)
     return name
 
 

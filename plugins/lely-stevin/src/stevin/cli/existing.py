@@ -1,0 +1,83 @@
+"""The commands for objects that are already there."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from lely.errors import ConfigError, UsageError
+from lely.toolkit.files import write_file
+from lely.toolkit.terminal import Line
+from lely.toolkit.text import count, one_line
+from stevin import api
+from stevin.cli import shared
+from stevin.cli.shared import Config, Debug, Parallel, Profile, Target, Warehouse
+from stevin.specs.project import shown
+from stevin.specs.writing import yaml_text
+
+
+def import_schema(
+    schema: Annotated[str, Argument(help="catalog.schema")],
+    target: Target = None,
+    config: Config = None,
+    warehouse_id: Warehouse = None,
+    profile: Profile = None,
+    parallel: Parallel = 8,
+    output: Annotated[Path | None, Option("--output", "-o", help="The specs' folder.")] = None,
+    format: Annotated[Literal["yaml", "sql"], Option("--format", "-f")] = "yaml",
+    lakehouse: Annotated[
+        Path | None, Option("--lakehouse", help="A folder of Delta tables, for a new project.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace specs that differ.")] = False,
+    debug: Debug = False,
+) -> None:
+    """Write specs for a schema and all that it holds."""
+    with shared.command(debug, "Reading") as terminal:
+        new = None
+        try:
+            project = shared.project_at(config)
+            if lakehouse:
+                raise UsageError(
+                    f"{shown(project.path)} says where the tables are; drop --lakehouse"
+                )
+        except ConfigError as error:
+            if error.code != "no-project":
+                raise
+            variables = {} if output else {"catalog": schema.partition(".")[0].lower()}
+            new = _first_project(target or "dev", variables, lakehouse, warehouse_id, profile)
+            project = api.Project.parse(new.encode(), Path("stevin.yml"))
+        opened = shared.connected(project, target, warehouse_id, profile, parallel)
+        folder = output and output.absolute()
+        done = api.import_schema(*opened, schema, folder=folder, format=format, force=force)
+        lines = [_line(f"+ {shown(path)}", "green") for path in done.written]
+        if new and not output:
+            write_file(project.path, new)
+            lines.append(_line("+ stevin.yml", "green"))
+        way_out = "`stevin adopt` brings it up to date, and --force replaces it"
+        lines += [_line(f"kept {shown(path)}: {way_out}", "yellow") for path in done.kept]
+        lines += [_line(f"no spec for {key}: {why}", "yellow") for key, why in done.skipped.items()]
+        summary = (
+            f"Wrote {count(len(done.written), 'spec')} · {len(done.unchanged)} unchanged · "
+            f"{len(done.kept)} kept · {len(done.skipped)} skipped"
+        )
+        terminal.progress(None)
+        terminal.show([*lines, _line(summary, "bold")])
+
+
+def _first_project(
+    name: str,
+    variables: dict[str, str],
+    lakehouse: Path | None,
+    warehouse_id: str | None,
+    profile: str | None,
+) -> str:
+    entry = {"lakehouse": lakehouse and str(lakehouse), "warehouse_id": warehouse_id}
+    said = {key: it for key, it in {**entry, "profile": profile, "vars": variables}.items() if it}
+    data: dict[str, Any] = {"specs": ["tables"], "targets": {name: said}}
+    if variables and not lakehouse:
+        data["history_schema"] = "${catalog}.stevin"
+    return yaml_text(data)
+
+
+def _line(text: str, style: str = "") -> Line:
+    return [(one_line(text), style)]

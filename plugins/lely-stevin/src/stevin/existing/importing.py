@@ -1,0 +1,202 @@
+"""Specs for all that a schema holds. Each is read back, and must plan no more than a claim."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from lely.errors import LelyError, UsageError, did_you_mean
+from lely.toolkit.files import read_bytes, write_file
+from stevin.backends.protocol import Backend
+from stevin.backends.threads import each
+from stevin.existing.sql_specs import sql_text
+from stevin.model import Column, Function, Live, Relation, Schema, Snapshot, Table, Volume, state
+from stevin.model.plans import Settings
+from stevin.model.relations import Check
+from stevin.model.types import VOID
+from stevin.planning import planner
+from stevin.planning.ownership import owners_in
+from stevin.specs import lint
+from stevin.specs.loading import CONFIG_FILES, load_spec, owners_for, parse_spec, spec_files
+from stevin.specs.project import Project, Target, shown
+from stevin.specs.writing import Spelling, spec_data, yaml_text
+
+Format = Literal["yaml", "sql"]
+_NOT_IMPORTED = (state.MARKS, "delta.feature.")
+#: Databricks gives these to every new table.
+_USUAL_PROPERTIES = {
+    "delta.enableDeletionVectors": "true",
+    "delta.enableRowTracking": "true",
+    "delta.checkpointPolicy": "v2",
+    "delta.checkpoint.writeStatsAsJson": "false",
+    "delta.checkpoint.writeStatsAsStruct": "true",
+    "delta.parquet.compression.codec": "zstd",
+    "delta.parquet.format.version": "2.12.0",
+}
+
+
+@dataclass
+class Imported:
+    written: list[Path] = field(default_factory=list)
+    unchanged: list[Path] = field(default_factory=list)
+    #: Files that say something else, and stay as they are.
+    kept: list[Path] = field(default_factory=list)
+    #: By key: why an object got no spec.
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def import_schema(
+    project: Project,
+    target: Target,
+    backend: Backend,
+    schema: str,
+    *,
+    folder: Path | None = None,
+    format: Format = "yaml",
+    force: bool = False,
+) -> Imported:
+    """Write a spec for the schema and each object in it. Only `force` replaces a file."""
+    schema = schema.lower()
+    snapshot = _read_whole(backend, schema)
+    known = _known_specs(project, target, folder)
+    folder = folder or _usual_folder(project, schema, known)
+    owners = owners_in(snapshot, owners_for(project, target), known)
+    settings, spelling = Settings(project.file.name), Spelling.of(schema, target.vars)
+    taken, result = {*known.values(), *(folder / name for name in CONFIG_FILES)}, Imported()
+
+    def check(path: Path, text: str, live: Live) -> None:
+        spec = parse_spec(text.encode(), path, project, target).relation
+        problems = [found.message for found in lint.findings(spec, {}) if found.is_error]
+        if not problems:
+            own = {key: snapshot[key] for key in (spelling.catalog, schema, live.relation.key)}
+            steps = planner.plan([spec], own, backend.abilities, settings).steps
+            problems = [
+                step.refusal or f"its spec would plan {step.title}"
+                for step in steps
+                if step.title != "CLAIM ownership"
+            ]
+        if problems:
+            raise LelyError(problems[0])
+
+    for key, live in sorted(snapshot.items()):
+        if schema not in (key, live.relation.ref.parent):
+            continue
+        if why := _not_ours(live, owners.get(key)):
+            result.skipped[key] = why
+            continue
+        spec = as_spec(live.relation, project.not_managed)
+        path = known.get(key) or _free_path(folder, spec, format, taken)
+        is_sql = path.suffix.lower() == ".sql"
+        try:
+            text = sql_text(spec, spelling) if is_sql else yaml_text(spec_data(spec, spelling))
+            check(path, text, live)
+        except (LelyError, ValueError) as error:
+            result.skipped[key] = getattr(error, "message", str(error))
+            continue
+        taken.add(path)
+        if path.exists() and read_bytes(path) == text.encode():
+            result.unchanged.append(path)
+        elif path.exists() and not force:
+            result.kept.append(path)
+        else:
+            write_file(path, text)
+            result.written.append(path)
+    return result
+
+
+def _read_whole(backend: Backend, schema: str) -> Snapshot:
+    if schema.count(".") != 1 or not all(schema.split(".")):
+        raise UsageError(f"expected catalog.schema, found '{schema}'")
+    anything = f"{schema}.*"  # a survey reads all of a kind once it is asked for one
+    function = Function(name=anything, returns=VOID, body="")
+    found = backend.survey(
+        [Schema(name=schema), Table(name=anything), Volume(name=anything), function]
+    )
+    if schema not in found:
+        hint = did_you_mean(schema, (key for key in found if key.count(".") == 1))
+        raise LelyError(f"there is no schema {schema}, or you may not see it", suggestion=hint)
+    unsure = [live for live in found.values() if not live.facts.exact]
+    exact = each(backend.inspect, unsure, backend.parallel, backend.cancel)
+    return found | {live.relation.key: live for live in exact}
+
+
+def _known_specs(project: Project, target: Target, folder: Path | None) -> dict[str, Path]:
+    """The file of each object that has a spec already. A second one would be an error."""
+    entries = [project.root / entry for entry in project.file.specs]
+    if folder and not any(folder.resolve().is_relative_to(e.resolve()) for e in entries):
+        entries = [folder]
+    found = {}
+    for path in spec_files(entry.absolute() for entry in entries if entry.exists()):
+        with suppress(LelyError):
+            found[load_spec(path, project, target).relation.key] = path
+    return found
+
+
+def _usual_folder(project: Project, schema: str, known: Mapping[str, Path]) -> Path:
+    """The project's first folder of specs; a second schema gets a folder in it."""
+    entries = (project.root / entry for entry in project.file.specs)
+    if not (folder := next((entry for entry in entries if not entry.is_file()), None)):
+        raise UsageError(f"{shown(project.path)} lists no folder of specs", suggestion="Give -o.")
+    schemas = {".".join(key.rpartition(":")[2].split(".")[:2]) for key in known}
+    return folder / schema.partition(".")[2] if schemas - {schema} else folder
+
+
+def _free_path(folder: Path, spec: Relation, format: Format, taken: Collection[Path]) -> Path:
+    def paths() -> Iterator[Path]:
+        own = "_schema" if spec.kind == "schema" else spec.name.rpartition(".")[2]
+        for stem in (own, f"{own}.{spec.kind}", f"{spec.name}.{spec.kind}"):
+            yield folder / f"{stem}.{'sql' if format == 'sql' else 'yml'}"
+
+    return next(path for path in paths() if path not in taken)
+
+
+def _not_ours(live: Live, owner: str | None) -> str | None:
+    name = live.relation.name
+    if owner:
+        return f"it belongs to {owner}"
+    if "__deltaplan_" in name or ".__materialization_" in name:
+        return "it is a backup, or a pipeline's own table"
+    if name != name.lower():
+        return "its folder's name is not in lower case"
+    return next(iter(live.facts.unmodelled), None)
+
+
+def as_spec(live: Relation, not_managed: Collection[str]) -> Relation:
+    """What is there, without its owner, what the engine adds, and what the project leaves out."""
+    values: dict[str, Any] = {"owner": None}
+    if properties := state.properties_of(live):
+        values["properties"] = {
+            key: value
+            for key, value in properties.items()
+            if not key.startswith(_NOT_IMPORTED) and _USUAL_PROPERTIES.get(key) != value
+        }
+    if isinstance(live, Table):
+        values["columns"] = tuple(_sayable(column, not_managed) for column in live.columns)
+        values["partitioned_by"] = live.partitioned_by or None
+        values["cluster_by"] = () if live.cluster_auto else live.cluster_by
+        values["constraints"] = tuple(
+            c if isinstance(c, Check) else replace(c, rely=c.rely or None)
+            for c in live.constraints
+            if c.name != state.NOT_NULL_BRIDGE
+        )
+    return replace(live, **values | _emptied(live, not_managed))
+
+
+def _sayable(it: Column, not_managed: Collection[str], in_collection: bool = False) -> Column:
+    below = in_collection or it.type.name in ("array", "map")
+    kind = it.type.holding(_sayable(child, not_managed, below) for child in it.type.children)
+    return replace(
+        it, type=kind, nullable=it.nullable or in_collection, **_emptied(it, not_managed)
+    )
+
+
+def _emptied(it: Relation | Column, not_managed: Collection[str]) -> dict[str, Any]:
+    names = {"comments": "comment", "masks": "mask", "row_filters": "row_filter"}
+    return {
+        name: None if aspect in names or aspect == "owner" else {}
+        for aspect in not_managed
+        if hasattr(it, name := names.get(aspect, aspect))
+    }

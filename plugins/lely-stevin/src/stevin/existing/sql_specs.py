@@ -1,0 +1,32 @@
+"""The model to a SQL spec."""
+
+from msgspec.structs import replace
+
+from stevin.model import operations as op
+from stevin.model.relations import Relation, Table
+from stevin.planning import differ
+from stevin.planning.statements import create, statement
+from stevin.specs import ddl
+from stevin.specs.writing import Spelling
+
+#: What a SQL spec can say after its CREATE.
+_AMENDING = (op.SetTags, op.Grant, op.AddConstraint, op.SetOwner)
+
+
+def sql_text(relation: Relation, spelling: Spelling) -> str:
+    bare = replace(relation, constraints=()) if isinstance(relation, Table) else relation
+    script = f"{create(bare)};\n"
+    text = spelling.sql(script + amendments(relation, ddl.read_script(script)))
+    if relation.kind == "schema" and spelling.variable:  # its name has only two parts
+        return text.replace(f" `{spelling.catalog}`.", f" `{spelling.name(spelling.catalog)}`.")
+    return text
+
+
+def amendments(wanted: Relation, said: Relation) -> str:
+    """The statements that add what a script does not say yet."""
+    operations = (edit.operation for edit in differ.edits(wanted, said))
+    return "".join(
+        f"{statement(wanted.ref, operation)[1]};\n"
+        for operation in operations
+        if isinstance(operation, _AMENDING)
+    )

@@ -1,0 +1,58 @@
+"""Who else owns an object: the project file says so, or a dbt manifest, or a bundle."""
+
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+
+import msgspec
+
+from lely.errors import ConfigError, Place
+from lely.toolkit.files import read_bytes
+from stevin.specs.project import shown
+
+_MOST_MANIFEST_BYTES = 1 << 30
+
+
+def owner_of(key: str, owners: Mapping[str, str]) -> str | None:
+    """In the name of a table, `*` stands for a whole part. The more exact name wins."""
+    if not owners or ":" in key or key.count(".") < 2:
+        return owners.get(key)
+    patterns = map(".".join, product(*((part, "*") for part in key.split("."))))
+    return next((owners[pattern] for pattern in patterns if pattern in owners), None)
+
+
+class _Config(msgspec.Struct):
+    materialized: str | None = None
+
+
+class _Node(msgspec.Struct):
+    resource_type: str
+    name: str
+    database: str | None = None
+    schema: str | None = None
+    alias: str | None = None
+    config: _Config = msgspec.field(default_factory=_Config)
+
+
+class _Manifest(msgspec.Struct):
+    nodes: dict[str, _Node]
+
+
+def dbt_tables(path: Path) -> dict[str, str]:
+    """Its models, seeds and snapshots. Sources and ephemeral models are not dbt's tables."""
+    place, hint = Place(shown(path)), "`dbt parse` writes it."
+    if not path.exists():
+        raise ConfigError("there is no dbt manifest here", place=place, suggestion=hint)
+    try:
+        text = read_bytes(path, _MOST_MANIFEST_BYTES).decode("utf-8-sig")
+        nodes = msgspec.json.decode(text, type=_Manifest).nodes.values()
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(
+            f"this is no dbt manifest: {error}", place=place, suggestion=hint
+        ) from None
+    return {
+        f"{node.database or '*'}.{node.schema}.{node.alias or node.name}".lower(): "dbt"
+        for node in nodes
+        if node.resource_type in ("model", "seed", "snapshot")
+        and node.config.materialized != "ephemeral"
+    }

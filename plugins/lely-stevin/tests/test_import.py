@@ -1,0 +1,118 @@
+"""`import`: the next plan holds claims and nothing else."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from stevin_kit.everything import write_everything
+from stevin_kit.sites import Site, column
+
+from lely.errors import LelyError
+from stevin import api
+from stevin.model import Array, Column, Map, Ref, Struct, Table, parse_type
+from stevin.model import operations as op
+
+
+def imported(site, **options):
+    return api.import_schema(*site.opened(), "main.s", **options)
+
+
+@pytest.mark.parametrize("form", ["yaml", "sql"])
+def test_the_whole_language_comes_back_and_builds_another_catalog(site, form):
+    write_everything(site)
+    site.apply()
+    site.run(op.UnsetProperties(("deltaplan.managed",)), name="people")
+    shutil.rmtree(site.root / "tables")
+    done = imported(site, format=form)
+    assert (len(done.written), done.skipped) == (8, {})
+    assert [step.title for step in site.plan().steps] == ["CLAIM ownership"]
+    assert "left untouched" not in site.shown()
+    site.apply()
+    assert not any("main" in path.read_text().replace("domain", "") for path in done.written)
+    other = Site(site.root, catalog="other")
+    other.apply()
+    assert other.live("people").columns[1].mask.function == "other.s.hide"
+
+
+def test_an_edited_file_is_replaced_only_when_asked(local, project):
+    local.table(column("id", "int"))
+    local.apply()
+    (local.root / "tables/t.yml").rename(mine := local.root / "tables/mine.yml")
+    before = mine.read_text()
+    assert "kept tables/mine.yml" in project.run("stevin", "import", "main.s").out
+    assert (mine.read_text(), project.has("tables/t.yml")) == (before, False)
+    assert imported(local, force=True).written == [mine]
+    assert len(imported(local).unchanged) == 2
+
+
+def test_a_first_import_starts_the_project(project, warehouse):
+    project.env |= warehouse.env
+    for sql in (
+        "SCHEMA main.a",
+        "SCHEMA main.b",
+        "TABLE main.a.stevin (n INT)",
+        "TABLE main.b.t (n INT)",
+    ):
+        warehouse.sql(f"CREATE {sql}")
+    assert "no schema main.c" in project.run("stevin", "import", "main.c", code=1).err
+    assert not project.has("stevin.yml")
+    project.run("stevin", "import", "main.a")
+    project.run("stevin", "import", "MAIN.B", "-f", "sql")
+    assert project.has("tables/b/t.sql")
+    assert not warehouse.writes
+    steps = project.run("stevin", "plan", "-f", "json").json["steps"]
+    assert [step["title"] for step in steps] == ["CLAIM ownership"] * 2
+
+
+def test_what_is_not_ours_is_named_and_left_out(local):
+    for name in ("t", "theirs", "loaded"):
+        local.table(column("id", "int"), name=name)
+    local.apply()
+    local.run(op.SetProperties({"deltaplan.project": "crm"}), name="theirs")
+    shutil.rmtree(local.root / "tables")
+    local.configure(owned_elsewhere={"${catalog}.*.loaded": "fivetran"})
+    skipped = imported(local).skipped
+    assert skipped.keys() == {"main.s.theirs", "main.s.loaded"}
+    assert "'crm'" in skipped["main.s.theirs"]
+    with pytest.raises(LelyError, match=r"expected catalog\.schema"):
+        api.import_schema(*local.opened(), "main")
+
+
+TEXT = st.sampled_from(["${catalog}", "$${x}", "main.s.t", "null", "1.10", "a: b #c", " x\n\ny\n"])
+TEXT |= st.text(st.characters(codec="utf-8"), min_size=1, max_size=8)
+NAMES = st.sampled_from(["id", "Naam", "no", "é", "a-b", "1st", "select", "x`y", "${v}", "it's"])
+SCALARS = st.sampled_from(["int", "string", "decimal(9,3)", "varchar(4)", "timestamp_ntz"])
+
+
+def fields(types):
+    one = st.builds(Column, NAMES, types, st.booleans(), st.none() | TEXT)
+    return st.lists(one, min_size=1, max_size=3, unique_by=lambda it: it.name).map(tuple)
+
+
+TYPES = st.recursive(
+    SCALARS.map(parse_type),
+    lambda inner: (
+        inner.map(Array)
+        | inner.map(lambda it: Map(parse_type("string"), it))
+        | fields(inner).map(Struct)
+    ),
+    max_leaves=4,
+)
+LABELS = st.dictionaries(st.sampled_from(["team", "on", "a b", "${k}"]), TEXT, max_size=2)
+
+
+@settings(max_examples=40, deadline=None, phases=[Phase.generate], derandomize=True, database=None)
+@given(fields(TYPES), st.none() | TEXT, LABELS, LABELS, st.sampled_from(["yaml", "sql"]))
+def test_import_then_plan_is_only_a_claim(columns, comment, tags, properties, form):
+    table = Table(
+        name="main.s.t", columns=columns, comment=comment, tags=tags, properties=properties
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        site = Site(Path(folder))
+        site.backend.run(Ref("table", table.name), op.Create(table))
+        assert imported(site, format=form).skipped == {}
+        assert [step.title for step in site.plan().steps] == ["CLAIM ownership"]
+        assert "left untouched" not in site.shown()
