@@ -1,6 +1,7 @@
 """Plan, apply and destroy."""
 
 import json
+import os
 
 import pytest
 from fabric_kit.items import HEADING, ZERO, logical
@@ -114,6 +115,38 @@ def test_an_eventhouse_that_holds_an_unmanaged_database_is_kept(site, fabric):
     assert fabric.names == {"Logs.Eventhouse", "Theirs.KQLDatabase"}
 
 
+def test_a_model_is_kept_while_an_unmanaged_report_uses_it(site, fabric):
+    for name in ("Used", "Unused"):
+        site.item(f"{name}.SemanticModel", {"definition/model.tmdl": "model Model"})
+        link = {"datasetReference": {"byPath": {"path": f"../{name}.SemanticModel"}}}
+        site.item(f"{name}.Report", {"definition.pbir": link})
+    site.apply()
+    fabric.add("Report", "Theirs", parts=fabric["Used.Report"].parts)
+    site.lely("destroy")
+    assert fabric.names == {"Used.SemanticModel", "Theirs.Report"}
+
+
+def test_an_empty_file_of_the_users_own_is_deployed(site, fabric):
+    site.notebook("N")
+    site.apply()
+    site.project.write("ws/N.Notebook/Resources/builtin/__init__.py", "")
+    site.apply()
+    assert fabric["N.Notebook"].parts["Resources/builtin/__init__.py"] == b""
+
+
+@pytest.mark.parametrize("folder", ["", "N.Notebook"])
+def test_a_name_that_is_not_utf8_is_named(site, folder):
+    site.notebook("N")
+    (site.root / folder / os.fsdecode(b"caf\xe9")).mkdir()
+    assert r"caf\xe9' is not UTF-8" in site.lely("plan", code=1).err
+
+
+def test_an_item_is_not_taken_for_an_empty_folder_of_items(site):
+    site.notebook("N")
+    site.configure(path="ws/N.Notebook")
+    assert "name the folder above it" in site.lely("plan", code=1).err
+
+
 def test_files_as_people_save_them(site, fabric):
     code = f"{HEADING}print('é')\n".replace("\n", "\r\n").encode("utf-8-sig")
     table, image = "a;é\r\n".encode("utf-16"), bytes(range(256))
@@ -163,6 +196,9 @@ def test_every_fault_blocks_the_plan_before_anything_is_sent(site, fabric, tmp_p
     site.notebook("Linked")
     (tmp_path / "private").write_text("text")
     (site.root / "Linked.Notebook/leak.txt").symlink_to(tmp_path / "private")
+    site.notebook("Looped")
+    (site.root / "Looped.Notebook/loop").symlink_to("loop")
+    site.notebook("Typeless", type="")
     site.notebook("clash")
     fabric.add("Notebook", "Clash")
     expected = {
@@ -178,6 +214,8 @@ def test_every_fault_blocks_the_plan_before_anything_is_sent(site, fabric, tmp_p
         "Broken.Notebook": ".platform cannot be read",
         "Loose.Notebook": "no .platform",
         "Linked.Notebook": "outside",
+        "Looped.Notebook": "cannot read the file",
+        "Typeless.": "no type of item",
         "clash.Notebook": "Clash.Notebook in the workspace has that name",
     }
     errors = [error["message"] for error in site.lely("plan", "-f", "json", code=1).json["errors"]]

@@ -105,6 +105,31 @@ def test_without_a_state_overwriting_is_destructive(site, fabric):
     assert site.state == []
 
 
+def test_overwriting_a_namesake_of_a_deleted_item_is_destructive(site, fabric):
+    site.notebook("Orders")
+    site.apply()
+    fabric.items.clear()
+    fabric.add("Notebook", "Orders", parts=notebook_parts("theirs()"))
+    assert site.drift() == {"Orders.Notebook": "unknown"}
+    for command in ("apply", "restore"):
+        site.lely(command, code=2)
+    assert "theirs()" in fabric["Orders.Notebook"].text()
+    site.apply("--allow", "f")
+
+
+def test_an_item_that_is_found_in_place_gets_its_settings(site, fabric):
+    for name in ("Same", "Elsewhere/Moved"):
+        site.item(f"{name}.VariableLibrary", {"valueSets/PROD.json": {"name": "PROD"}})
+    parts = {"valueSets/PROD.json": b'{"name": "PROD"}'}
+    found = [fabric.add("VariableLibrary", name, parts=parts) for name in ("Same", "Moved")]
+    assert site.drift() == {"Moved.VariableLibrary": "unknown"}
+    assert site.plan()["Same.VariableLibrary"]["detail"] == ["then activates the value set PROD"]
+    site.apply("--allow", "f:Moved.VariableLibrary")
+    assert [item.properties for item in found] == [{"activeValueSetName": "PROD"}] * 2
+    site.lely("destroy")
+    assert len(fabric.items) == 2
+
+
 def test_items_that_already_match_are_recorded_without_a_write(site, fabric):
     site.notebook("Orders")
     fabric.add("Notebook", "Orders", parts=notebook_parts("print(1)"))

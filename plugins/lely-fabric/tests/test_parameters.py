@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 from fabric_kit.server import OTHER, WORKSPACE
 
 
@@ -68,6 +69,44 @@ def test_keys_pools_and_bindings(site, fabric):
     assert published == {"Setting/Sparkcompute.yml": b"instance_pool_id: new-pool\ncores: 8\n"}
     sent = json.loads(fabric["P.DataPipeline"].text("pipeline-content.json"))
     assert sent == {"all": [{"n": "a"}, {"n": True}]}
+
+
+def test_a_wrong_connection_blocks_the_plan_of_a_model_with_a_data_source(site, fabric):
+    site.parameters(semantic_model_binding={"default": {"connection_id": {"PROD": "typo"}}})
+    site.item("M.SemanticModel", {"definition/model.tmdl": "source = Table.FromRows()"})
+    assert list(site.plan()) == ["M.SemanticModel"]
+    site.item("M.SemanticModel", {"definition/model.tmdl": "source = Sql.Database()"})
+    assert "sees no connection 'typo'" in site.lely("apply", code=1).err
+    assert not fabric.writes
+
+
+def test_a_variable_is_filled_in_at_any_depth_and_hidden_however_it_is_quoted(site, fabric):
+    site.item("E.Environment", {"Setting/Sparkcompute.yml": "conf: 1"})
+    site.apply()
+    site.project.env["PASSWORD"] = "'hunter2' #1"
+    value = {"PROD": {"password": ["$ENV:PASSWORD"]}}
+    site.parameters(key_value_replace=[{"find_key": "$.conf", "replace_value": value}])
+    assert "hunter2" not in json.dumps(site.plan()) + site.apply().out
+    sent = yaml.safe_load(fabric["E.Environment"].text("Setting/Sparkcompute.yml"))
+    assert sent == {"conf": {"password": ["'hunter2' #1"]}}
+
+
+@pytest.mark.parametrize(
+    ("sections", "words"),
+    [
+        ({"extend": "a\0b"}, "control character"),
+        ({"spark_pool": [{"instance_pool_id": "", "replace_value": {}}]}, "may not be empty"),
+        (
+            {"key_value_replace": [{"find_key": "$..b", "replace_value": {"PROD": 1}}]},
+            "find_key cannot be used",
+        ),
+    ],
+)
+def test_a_bad_section_is_located(site, sections, words):
+    site.item("P.DataPipeline", {"pipeline-content.json": "[" * 200 + "]" * 200})
+    site.parameters(**sections)
+    said = site.lely("plan", code=1).err
+    assert words in said and "parameter.yml:" in said
 
 
 def test_a_variable_is_sent_and_never_shown_even_after_it_changes(site, fabric):

@@ -152,8 +152,19 @@ def test_a_publish_that_is_under_way_is_waited_for(site, fabric):
     assert fabric["E.Environment"].properties["published"]
 
 
-def test_in_ci_the_state_must_be_named(site):
-    assert "must name its `state`" in site.lely("plan", env={"CI": "true"}, code=1).err
+def test_a_publish_that_fails_after_its_answer_fails_the_run_and_is_tried_again(site, fabric):
+    def publish(request):
+        if request.path.endswith("/publish"):
+            fabric["E.Environment"].properties = {"publishing": 2, "ends": "Failed"}
+            return Reply(200, {"publishDetails": {"state": "Running"}})
+        return None
+
+    site.item("E.Environment", {"Setting/Sparkcompute.yml": "driver_cores: 4"})
+    fabric.before = publish
+    assert "its publish ended as failed" in site.lely("apply", code=1).err
+    fabric.before, fabric["E.Environment"].properties = lambda request: None, {}
+    site.apply()
+    assert fabric["E.Environment"].properties["published"]
 
 
 def test_without_a_token_azure_identity_signs_in(site, fabric):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from lely.model import Cause, Change
 from lely.toolkit.text import count
 from lely_fabric import kinds, parts
-from lely_fabric.model import Aspect, LiveItem, Record, SourceItem, Verdict, token
+from lely_fabric.model import Aspect, LiveItem, Record, Setup, SourceItem, Verdict, token
 from lely_fabric.ordering import ordered
 from lely_fabric.pairing import Pair, Records, departed, paired
 
@@ -76,21 +76,27 @@ def _existing(pair: Pair, live: LiveItem, goal: Record) -> Verdict:
         seen = record.seen or seen
     goal = replace(goal, id=live.id, owned=owned, seen=seen, values=pair.values)
     unchecked = live.unread if found is None else None
+    # Settings cannot be read back, so an item that was found in place gets them once.
+    unset: tuple[Aspect, ...] = ("setup",) if record is None and item.setup != Setup() else ()
     if not causes:
-        return Verdict(item.key, None, unchecked=unchecked, id=live.id, goal=goal)
+        run = Change(item.key, "run", f"record {item.key}", detail=tuple(_setup(item)))
+        return Verdict(
+            item.key, None, "", run if unset else None, unset, unchecked, live.id, goal=goal
+        )
     cause, *others = set(causes.values())
     if others:
         cause = "both" if record and record.source else "unknown"
     risky = "definition" in causes and (found is None or item.type in kinds.DEFINE_DATA)
+    aspects = (*causes, *unset)
     change = Change(
         item.key,
         "update",
         f"{_VERBS.get(tuple(causes), 'update')} {item.key}: {_WHY[cause]}",
         destructive=cause in ("both", "unknown") or risky,
-        detail=tuple(_detail(pair, live, causes)),
+        detail=tuple(_detail(pair, live, aspects)),
     )
     summary = f"differs in its {' and '.join(causes)}"
-    return Verdict(item.key, cause, summary, change, tuple(causes), unchecked, live.id, goal=goal)
+    return Verdict(item.key, cause, summary, change, aspects, unchecked, live.id, goal=goal)
 
 
 def _causes(pair: Pair, live: LiveItem) -> Iterator[tuple[Aspect, Cause]]:
@@ -111,7 +117,9 @@ def _causes(pair: Pair, live: LiveItem) -> Iterator[tuple[Aspect, Cause]]:
     if pair.found is not None:
         if not pair.same_definition:
             touched = record is None or not _untouched(record, pair.found, pair.known)
-            yield "definition", cause(in_source, touched)
+            # Under another ID it may be someone else's item, which only has the name of ours.
+            is_namesake = record is not None and record.id not in (None, live.id)
+            yield "definition", "unknown" if touched and is_namesake else cause(in_source, touched)
     elif item.parts and (in_source or (record and record.values != pair.values)):
         yield "definition", "source" if record else "unchecked"
     if record and record.setup != item.setup:
@@ -167,7 +175,7 @@ def _leftovers(
     unlisted = {pair.live.id for pair in pairs if pair.live}
     unlisted |= companions(workspace, workspace) - ours.keys()
     rest = [live for live in workspace if live.id not in unlisted and live.type != "SQLEndpoint"]
-    # Deleting an eventhouse would take its databases along.
+    # Deleting an eventhouse would take its databases along, and a model its reports.
     staying = [live for live in rest if live.id not in ours] + [p.live for p in pairs if p.live]
     holding = {live.parent: live.key for live in staying}
     users = _mentions(pairs) if ours else {}
@@ -178,11 +186,12 @@ def _leftovers(
         if live.id not in ours:
             verdict = Verdict(key, "unmanaged", "in the workspace, not in the source")
         elif live.id in holding:
-            verdict = Verdict(key, "unmanaged", f"kept, since it holds {holding[live.id]}")
+            verdict = Verdict(key, "unmanaged", f"kept, since {holding[live.id]} depends on it")
         elif live.id in users:
             verdict = Verdict(key, "blocked", f"it left the source, and {users[live.id]} uses it")
         else:
             loss = ", with all of its data" if live.type in kinds.HOLD_DATA else ""
+            loss += ", which any report on it needs" if live.type == "SemanticModel" else ""
             change = Change(key, "delete", f"delete {live.key}{loss}", detail=(f"id: {live.id}",))
             verdict = Verdict(key, "source", "removed from the source", change)
         verdicts.append(replace(verdict, id=live.id, recorded_as=ours.get(live.id)))

@@ -72,6 +72,8 @@ def refusals(kind: str, name: str, description: str, folder: str) -> Iterator[st
     """Why Fabric would turn such an item down."""
     if kind in _READ_ONLY:
         yield f"Fabric's API cannot create a {kind}"
+    if not re.fullmatch("[A-Za-z0-9]+", kind):
+        yield f"'{kind}' is no type of item"
     if spelled := next((k for k in ORDER if k != kind and k.lower() == kind.lower()), None):
         yield f"its type must be spelled {spelled}"
     longest = _IDENTIFIER_LENGTHS.get(kind)

@@ -77,7 +77,7 @@ class LiveItem(Named, frozen=True):
     unread: str = "only its name, description and folder are deployed and compared"
     #: Those that the source refers to, such as `sqlendpoint`.
     attributes: Mapping[str, str] = {}
-    #: The ID of a KQL database's eventhouse.
+    #: The ID of a KQL database's eventhouse, or of a report's semantic model.
     parent: str | None = None
 
 

@@ -115,15 +115,32 @@ class KeyValueReplace(Rule):
             return text
         if not isinstance(document, dict | list):
             return text
-        matches = [match for match in self.query.finditer(document) if match.parent]
+        matches = self._matches(document)
         if not matches:
             return text
-        new = expand(value, value.value) if isinstance(value.value, str) else value.plain
+        new = _filled(value, expand)
         for match in matches:
             match.parent.obj[match.parts[-1]] = new
         if is_yaml:
             return yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
         return json_text(document)
+
+    def _matches(self, document: Any) -> list[Any]:
+        from jsonpath import JSONPathError
+
+        try:
+            found = list(self.query.finditer(document))
+        except JSONPathError as error:
+            raise self.find_key.node.error(f"find_key cannot be used: {error.message}") from None
+        return [one for one in found if one.parent and isinstance(one.parent.obj, dict | list)]
+
+
+def _filled(node: Node, expand: Expand) -> Any:
+    if isinstance(node.value, dict):
+        return {key: _filled(child, expand) for key, child in node.value.items()}
+    if isinstance(node.value, list):
+        return [_filled(child, expand) for child in node.value]
+    return expand(node, node.value) if isinstance(node.value, str) else node.value
 
 
 @dataclass(frozen=True)
@@ -137,6 +154,10 @@ class SparkPool:
     instance_pool_id: str
     replace_value: Mapping[str, Pool]
     item_name: Names = None
+
+    def __post_init__(self) -> None:
+        if not self.instance_pool_id:
+            raise ValueError("instance_pool_id may not be empty")
 
 
 @dataclass(frozen=True)
@@ -158,6 +179,10 @@ class File:
     spark_pool: tuple[SparkPool, ...] | None = None
     semantic_model_binding: Bindings | None = None
     extend: Names = None
+
+    def __post_init__(self) -> None:
+        if not all(map(str.isprintable, _listed(self.extend))):
+            raise ValueError("a file name in extend holds a control character")
 
 
 def read_files(path: Path, seen: set[Path]) -> Iterator[File]:

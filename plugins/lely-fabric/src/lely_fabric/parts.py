@@ -21,6 +21,8 @@ ZERO = "00000000-0000-0000-0000-000000000000"
 GUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 _PAYLOAD_FOLDERS = ("Resources/", "StaticResources/", "Libs/", "Libraries/CustomLibraries/")
+_EMPTY = (b"", b"[]", b"{}")
+_MODEL = re.compile(rf'(?i)(?:semanticmodelid=|pbiModelDatabaseName"\s*:)\W*({GUID.pattern})')
 _OWN_WORKSPACE = re.compile(
     rf'((?:"workspaceId|"workspace|"default_lakehouse_workspace_id)\\*"\s*:\s*\\*"'
     rf'|\bworkspaceId\s*=\s*"){ZERO}'
@@ -82,7 +84,7 @@ def in_workspace(text: str, workspace_id: str) -> str:
 def normal(parts: Parts) -> dict[str, bytes]:
     """The parts without anything that Fabric is known to rewrite."""
     forms = ((path, _normal(path, content)) for path, content in parts.items() if path != PLATFORM)
-    return {path: form for path, form in forms if form not in (b"", b"[]", b"{}")}
+    return {path: form for path, form in forms if form not in _EMPTY or is_payload(path)}
 
 
 def _normal(path: str, content: bytes) -> bytes:
@@ -102,11 +104,14 @@ def _normal(path: str, content: bytes) -> bytes:
 def _with_plain_model(link: dict[str, Any]) -> dict[str, Any]:
     """A connection has several spellings, of which only the model's ID counts."""
     reference = link.get("datasetReference")
-    found = re.search(
-        rf'(?i)(?:semanticmodelid=|pbiModelDatabaseName": )\W*({GUID.pattern})',
-        json.dumps(reference),
-    )
-    return link | {"$schema": None, "datasetReference": found[1].lower() if found else reference}
+    model = model_of(json.dumps(reference))
+    return link | {"$schema": None, "datasetReference": model or reference}
+
+
+def model_of(link: str) -> str | None:
+    """The ID of the semantic model that a report's connection names."""
+    found = _MODEL.search(link)
+    return found[1].lower() if found else None
 
 
 def digest(parts: Parts) -> str:

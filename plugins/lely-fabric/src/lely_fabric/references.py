@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import Any, Protocol
 from urllib.parse import quote
 
@@ -22,6 +23,11 @@ _VARIABLE = re.compile(r"\$ENV:(\w+)")
 _NOTEBOOK = re.compile(r"notebook-content\.(py|sql|scala|r)")
 _HEADING = re.compile(r"\s*(#|--|//) (Fabric|Synapse Analytics) notebook source")
 _META = re.compile(r"^(?:#|--|//) META (\{\s*^(?:(?:#|--|//) META .*\n?)+)", re.M)
+#: Power Query's functions for data sources, such as `Sql.Database`.
+_CONNECTOR = re.compile(
+    rb"\w\.(Databases?|DataLake|DataSource|Dataflows|Blobs|Catalogs|Contents|Feed|Files|Query|Tables)"
+    rb"\s*\("
+)
 _WORKSPACE_KEYS = ("workspaceId", "workspace", "default_lakehouse_workspace_id")
 _ITEM_KEYS = ("notebookId", "artifactId", "itemId", "environmentId", "default_lakehouse")
 
@@ -42,6 +48,8 @@ class Directory(Protocol):
 
     def pool_id(self, kind: str, name: str) -> str: ...
 
+    def binding(self, connection_id: str) -> dict[str, Any]: ...
+
 
 class Rewriter:
     def __init__(
@@ -58,7 +66,8 @@ class Rewriter:
         self._references = {t: Reference(item.key, "id") for t, item in self._by_token.items()}
         self._tokens = {i.logical_id: token for token, i in self._by_token.items() if i.logical_id}
         self._origins = {_original_id(i.logical_id): i.key for i in items if i.logical_id}
-        self._variables: set[str] = set()
+        #: How often an environment variable has been filled in.
+        self._variables = 0
         self.warnings: list[str] = []
 
     def rewritten(self, item: SourceItem) -> SourceItem:
@@ -67,6 +76,7 @@ class Rewriter:
         private = set()
 
         def rewrite(path: str, text: str) -> str:
+            variables = self._variables
             try:
                 text = self._with_rules(item, path, parts.swap_ids(text, self._tokens))
                 if not parts.is_payload(path):
@@ -75,7 +85,7 @@ class Rewriter:
             except ConfigError as error:
                 problems.append(f"{path}: {error}".replace("\n ", ""))
             tokens.update(GUID.findall(text))
-            if any(value in text or json_text(value)[1:-1] in text for value in self._variables):
+            if self._variables > variables:
                 private.add(path)
             return parts.in_workspace(text, self._workspace.id)
 
@@ -85,11 +95,13 @@ class Rewriter:
             for old in sorted(tokens)
             if old in self._origins and not self._workspace.has(old)
         ]
+        setup = self._setup(item)
+        problems += self._unbindable(setup, new)
         return replace(
             item,
             parts=new,
             references={t: self._references[t] for t in sorted(tokens) if t in self._references},
-            setup=self._setup(item),
+            setup=setup,
             private=frozenset(private),
             problems=(*item.problems, *problems, *_unreadable(item)),
         )
@@ -100,8 +112,17 @@ class Rewriter:
         wanted = f"valueSets/{self._parameters.environment}.json".casefold()
         for path in item.parts if item.type == "VariableLibrary" else ():
             if path.casefold() == wanted:
-                return Setup(value_set=path.removeprefix("valueSets/").removesuffix(".json"))
+                return Setup(value_set=PurePosixPath(path).stem)
         return Setup()
+
+    def _unbindable(self, setup: Setup, definition: parts.Parts) -> Iterator[str]:
+        """A `default` binding also covers models with no data source, which are never bound."""
+        if setup.connections and any(map(_CONNECTOR.search, definition.values())):
+            for connection_id in setup.connections:
+                try:
+                    self._workspace.binding(connection_id)
+                except ConfigError as error:
+                    yield f"semantic_model_binding: {error.message}"
 
     def _with_rules(self, item: SourceItem, path: str, text: str) -> str:
         for rule, value in self._parameters.rules:
@@ -124,7 +145,7 @@ class Rewriter:
         if not value:
             raise ConfigError(f"the environment variable {found[1]} is not set")
         masking.register_credential(value)
-        self._variables.add(value)
+        self._variables += 1
         return value
 
     def _dynamic(self, value: str) -> str:
@@ -160,11 +181,12 @@ class Rewriter:
         if path not in (REPORT_LINK, "shortcuts.metadata.json") and '"clusterUri"' not in text:
             return text
         document = json_of(text)
+        schema = document.get("$schema") if isinstance(document, dict) else None
         for entry in _objects(document):
             if isinstance(by_path := entry.get("byPath"), dict):
                 model = self._model_at(item, str(by_path.get("path")))
                 entry.clear()
-                entry["byConnection"] = _connection(model.token(), document.get("$schema"))
+                entry["byConnection"] = _connection(model.token(), schema)
             if entry.get("itemId") == ZERO:
                 entry["itemId"] = item.token()
             if entry.get("clusterUri") == "":

@@ -1,6 +1,7 @@
 """Reads a folder of items in Fabric's Git format."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,6 +49,8 @@ class _Platform(msgspec.Struct):
 def read_source(root: Path) -> list[SourceItem]:
     """Every item below the folder. One that cannot be deployed says why in `problems`."""
     try:
+        if (root / PLATFORM).exists():
+            raise ConfigError("this is one item; name the folder above it", place=Place(str(root)))
         items = [_item(root, path, folder) for path, folder in _directories(root, ())]
     except OSError as error:
         message = f"cannot read the folder of items: {error.strerror}"
@@ -60,6 +63,7 @@ def _directories(parent: Path, folder: tuple[str, ...]) -> Iterator[tuple[Path, 
     for path in sorted(parent.iterdir()):
         if path.name.startswith(".") or not path.is_dir():
             continue
+        _require_utf8(path)
         if path.is_symlink():
             raise ConfigError("a folder of items may not be a link", place=Place(str(path)))
         described = (path / PLATFORM).exists() or (path / _VERSION_1["metadata"]).exists()
@@ -72,10 +76,17 @@ def _directories(parent: Path, folder: tuple[str, ...]) -> Iterator[tuple[Path, 
             yield from _directories(path, (*folder, kinds.composed(path.name)))
 
 
+def _require_utf8(path: Path) -> None:
+    if re.search("[\ud800-\udfff]", path.name):
+        raise ConfigError(
+            f"the name {os.fsencode(path.name)!r} is not UTF-8", place=Place(str(path.parent))
+        )
+
+
 def _files(directory: Path) -> Iterator[Path]:
     for entry in os.scandir(directory):
         if entry.name not in _LOCAL:
-            path = Path(entry)
+            _require_utf8(path := Path(entry))
             yield from _files(path) if entry.is_dir(follow_symlinks=False) else [path]
 
 
@@ -109,7 +120,7 @@ def _item(root: Path, directory: Path, folder: str) -> SourceItem:
 
 def _part(root: Path, directory: Path, file: Path) -> tuple[str, bytes]:
     path = kinds.composed(file.relative_to(directory).as_posix())
-    if file.is_symlink() and not file.resolve().is_relative_to(root.resolve()):
+    if file.is_symlink() and not Path(os.path.realpath(file)).is_relative_to(root.resolve()):
         raise ValueError(f"{path} is a link to something outside the folder of items")
     content = read_bytes(file, MAX_PART_BYTES)
     text = None if is_payload(path) else text_of(content)

@@ -94,7 +94,7 @@ class Fabric:
             state = held.value or Deployed()
             run = Deployment(target.workspace, source, ids, state, store, ctx.log.info)
             for verdict in payload.verdicts:
-                if verdict.goal and not verdict.cause:
+                if verdict.goal and not (verdict.cause or verdict.aspects):
                     run.record(verdict, verdict.goal)
             run.forget_the_rest(payload.verdicts)
             run.deploy([verdict for verdict in chosen if verdict.goal])
@@ -174,7 +174,7 @@ def _chosen(plan: StepPlan, payload: Payload) -> list[Verdict]:
 
 def _unrecorded(verdict: Verdict, state: Deployed | None) -> bool:
     """Whether an item is in sync, and a later change to it would be blamed on the wrong side."""
-    if verdict.cause or not verdict.goal:
+    if verdict.cause or verdict.change or not verdict.goal:
         return False
     record = state and state.items.get(verdict.recorded_as or "")
     return not record or not record.same_source(verdict.goal)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from lely_fabric import kinds
 from lely_fabric.model import LiveItem, SourceItem
 from lely_fabric.pairing import Records, departed, paired
-from lely_fabric.parts import Parts
+from lely_fabric.parts import REPORT_LINK, Parts, model_of, text_of
 from lely_fabric.service import at_once
 from lely_fabric.workspace import Workspace
 
@@ -47,9 +47,17 @@ def surveyed(
     for at, item in leaving:
         if item.id != records[at].id and item.type not in kinds.HOLD_DATA:
             wanted[item.id] = {}
+    reports = set()
+    if any(item.type == "SemanticModel" for _, item in leaving):
+        reports = {at for at, item in live.items() if item.type == "Report"}
+        reports -= {item.id for item in found.values()}
+    wanted |= {at: {} for at in reports}
     for item in at_once(lambda at: workspace.with_definition(live[at], wanted[at]), wanted):
         live[item.id] = item
 
+    for at in reports:
+        link = (live[at].parts or {}).get(REPORT_LINK, b"")
+        live[at] = replace(live[at], parent=model_of(text_of(link) or ""))
     if any(item.type == "Eventhouse" for _, item in leaving):
         for item in [item for item in live.values() if item.type == "KQLDatabase"]:
             parent = workspace.properties(item.type, item.id)["parentEventhouseItemId"]

@@ -10,10 +10,7 @@ from pathlib import Path
 import msgspec
 
 from lely.errors import ConfigError, Place, Refused, did_you_mean
-from lely.model import (
-    Item,
-    Secret,
-)
+from lely.model import Item, Secret
 from lely.step import Context
 from lely.toolkit.state import Held, State, open_store
 from lely_fabric import parts

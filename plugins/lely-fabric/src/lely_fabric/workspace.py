@@ -29,6 +29,7 @@ class Workspace:
         self.id = name_or_id.lower() if GUID.fullmatch(name_or_id) else self._id_of(name_or_id)
         self._url = f"/workspaces/{self.id}"
         self.attribute = cache(self._attribute)
+        self._binding = cache(self._read_binding)
         self._other = cache(lambda name: Workspace(service, name, log))
 
     def _id_of(self, name: str) -> str:
@@ -92,6 +93,20 @@ class Workspace:
             if (pool["type"], pool["name"]) == (kind, name):
                 return str(pool["id"])
         raise ConfigError(f"the workspace has no {kind} pool '{name}'")
+
+    def binding(self, connection_id: str) -> dict[str, Any]:
+        """A connection, as a semantic model is bound to it."""
+        return self._binding(connection_id)
+
+    def _read_binding(self, connection_id: str) -> dict[str, Any]:
+        try:
+            found = self._service.get(f"/connections/{quote(connection_id, safe='')}")
+        except FabricError as error:
+            if error.status not in (400, 403, 404):
+                raise
+            message = f"this identity sees no connection '{connection_id}' ({error.reason})"
+            raise ConfigError(message) from None
+        return {key: found[key] for key in ("id", "connectivityType", "connectionDetails")}
 
     def properties(self, kind: str, item_id: str) -> dict[str, Any]:
         collection = re.sub("^[A-Z]+(?=[A-Z])|^.", lambda start: start[0].lower(), kind) + "s"
@@ -203,12 +218,15 @@ class Workspace:
         body = {"definition": _encoded(kind, definition)}
         self._service.write("POST", f"{self._url}/items/{item_id}/updateDefinition", body)
 
-    def wait_for_publish(self, item_id: str) -> None:
-        """An environment takes no change while it is published, as after a run that died."""
-        for _ in patiently(OPERATION_SECONDS, f"the publish of the Environment {item_id}"):
+    def wait_for_publish(self, item_id: str) -> str:
+        """How an environment's last publish ended. Until then it takes no change."""
+        turns = patiently(OPERATION_SECONDS, f"the publish of the Environment {item_id}")
+        while True:
+            next(turns)
             details = self.properties("Environment", item_id).get("publishDetails") or {}
-            if str(details.get("state")).lower() not in ("running", "waiting", "cancelling"):
-                return
+            state = str(details.get("state")).lower()
+            if state not in ("running", "waiting", "cancelling"):
+                return state
 
     def set_up(self, item_id: str, item: SourceItem) -> None:
         """The calls without which a definition has no effect."""
@@ -216,18 +234,17 @@ class Workspace:
         if item.type == "Environment" and item.parts:
             self._log(f"{item.key}: publishing, which can take many minutes")
             write("POST", f"{self._url}/environments/{item_id}/staging/publish", beta="False")
+            # The call may also answer 200, with the publish still under way.
+            if (state := self.wait_for_publish(item_id)) in ("failed", "cancelled"):
+                raise LelyError(f"its publish ended as {state}; its page in Fabric says why")
         if item.setup.value_set:
             body = {"properties": {"activeValueSetName": item.setup.value_set}}
             write("PATCH", f"{self._url}/VariableLibraries/{item_id}", body)
         data_sources = f"{self._url}/items/{item_id}/connections"
         if item.setup.connections and self._service.listed(data_sources):
             for connection_id in item.setup.connections:
-                found = self._service.get(f"/connections/{quote(connection_id, safe='')}")
-                binding = {
-                    key: found[key] for key in ("id", "connectivityType", "connectionDetails")
-                }
                 path = f"{self._url}/semanticModels/{item_id}/bindConnection"
-                write("POST", path, {"connectionBinding": binding})
+                write("POST", path, {"connectionBinding": self.binding(connection_id)})
 
     def delete(self, collection: str, its_id: str) -> None:
         try:

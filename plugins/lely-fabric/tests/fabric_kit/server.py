@@ -361,7 +361,11 @@ class FabricServer(Loopback):
         item = self.item(item_id)
         looks = item.properties.get("publishing", 0)
         item.properties["publishing"] = max(looks - 1, 0)
-        details = {"publishDetails": {"state": "Running" if looks else "Success"}}
+        details = {
+            "publishDetails": {
+                "state": "Running" if looks else item.properties.get("ends", "Success")
+            }
+        }
         return item.entry | {"properties": details}
 
     @route("GET", f"{W}/environments/?")
