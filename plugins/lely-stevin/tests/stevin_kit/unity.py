@@ -287,11 +287,10 @@ class Unity:
 
     def do_insert(self, cursor):
         overwrites = cursor.name().upper() == "OVERWRITE"
-        self._write(
-            self.named(cursor, "table"),
-            cursor.text.replace("OVERWRITE", "INTO", overwrites),
-            overwrites,
-        )
+        sql = cursor.text.replace("OVERWRITE", "INTO", overwrites)
+        if found := re.fullmatch(r"(INSERT INTO \S+) SELECT (.*)", sql, re.S):  # the original's way
+            sql = f"{found[1]} VALUES ({found[2]})".replace("current_user()", "'dev@example.com'")
+        self._write(self.named(cursor, "table"), sql, overwrites)
         cursor.until()
 
     def _write(self, table, sql, overwrites=False):
