@@ -17,6 +17,7 @@ from lely.errors import LelyError
 from lely.toolkit.documents import SchemaWriter, shape_of
 from stevin.backends.protocol import Backend, RunRecord, StepRecord
 from stevin.errors import StalePlan
+from stevin.existing.adopting import Adoption, adoption
 from stevin.existing.importing import Imported, import_schema
 from stevin.model.plans import Plan, Settings
 from stevin.model.relations import Ref, Relation
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from lely.databricks import Connection
 
 __all__ = [
+    "Adoption",
     "Applied",
     "Backend",
     "Imported",
@@ -46,6 +48,7 @@ __all__ = [
     "Specs",
     "StepRecord",
     "Target",
+    "adopt",
     "apply",
     "connect",
     "drift",
@@ -183,6 +186,15 @@ def drift(
 ) -> Plan:
     """Drift is any step that `apply` would take, so this is a plan."""
     return plan(project, target, backend, select=select, deep=deep)
+
+
+def adopt(
+    project: Project, target: Target, backend: Backend, *, select: Sequence[str] = ()
+) -> Adoption:
+    """The edits that make the specs say what is there. Its `write()` makes them."""
+    specs = load_specs(project, target)
+    found = plan(project, target, backend, select=select, specs=specs)
+    return adoption(project, target, backend, specs, found)
 
 
 def plan_against(objects: Sequence[Relation], snapshot: Snapshot, backend: Backend) -> Plan:

@@ -47,6 +47,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "apply": changing.apply,
     "drift": looking.drift,
     "import": existing.import_schema,
+    "adopt": existing.adopt,
     "list": looking.list_objects,
     "rows": looking.rows,
     "history": looking.history,

@@ -1,11 +1,12 @@
 """The commands for objects that are already there."""
 
+from difflib import unified_diff
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from lely.errors import ConfigError, UsageError
+from lely.errors import ConfigError, LelyError, UsageError, raise_all
 from lely.toolkit.files import write_file
 from lely.toolkit.terminal import Line
 from lely.toolkit.text import count, one_line
@@ -77,6 +78,41 @@ def _first_project(
     if variables and not lakehouse:
         data["history_schema"] = "${catalog}.stevin"
     return yaml_text(data)
+
+
+def adopt(
+    names: Annotated[list[str] | None, Argument(help="Globs; by default every spec.")] = None,
+    target: Target = None,
+    config: Config = None,
+    warehouse_id: Warehouse = None,
+    profile: Profile = None,
+    parallel: Parallel = 8,
+    dry_run: Annotated[bool, Option("--dry-run", help="Write nothing.")] = False,
+    diff: Annotated[bool, Option("--diff", help="Show each edit.")] = False,
+    debug: Debug = False,
+) -> None:
+    """Edit the specs to say what is there. No table is touched."""
+    with shared.command(debug, "Comparing") as terminal:
+        opened = shared.opened(config, target, warehouse_id, profile, parallel)
+        found = api.adopt(*opened, select=names or ())
+        if not dry_run:
+            found.write()
+        lines, colours = [], {"+": "green", "-": "red", "@": "dim"}
+        for file in found.files:
+            name, texts = shown(file.path), (file.before.splitlines(), file.after.splitlines())
+            edits = unified_diff(*texts, name, name, lineterm="") if diff else [f"~ {name}"]
+            lines += [_line(edit, colours.get(edit[0], "")) for edit in edits]
+        lines += [
+            _line(f"left for apply, {key}: {', '.join(titles)}", "dim")
+            for key, titles in found.left.items()
+        ]
+        summary = f"{'Would edit' if dry_run else 'Edited'} {count(len(found.files), 'spec')}."
+        terminal.progress(None)
+        terminal.show([*lines, _line(summary, "bold")])
+        raise_all(
+            LelyError(f"{key} cannot be adopted: {why}", suggestion="Its file is as it was.")
+            for key, why in found.refused.items()
+        )
 
 
 def _line(text: str, style: str = "") -> Line:

@@ -131,6 +131,11 @@ class Cursor:
     def done(self) -> bool:
         return self.next.kind == "end"
 
+    @property
+    def done_up_to(self) -> int:
+        """Where the last token that was taken ends."""
+        return self._tokens[self._at - 1].end if self._at else 0
+
     def error(self, expected: str) -> SqlSyntaxError:
         found = "the end" if self.done else f"'{self.next.text[:40]}'"
         return SqlSyntaxError(f"expected {expected}, found {found}", self.next.start)

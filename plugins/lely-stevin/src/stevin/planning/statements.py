@@ -82,7 +82,7 @@ def _alteration(operation: op.Operation) -> tuple[str, str]:
         case op.AddColumns(added):
             names = [".".join((*parent, column.name)) for parent, column in added]
             listed = ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
-            columns = ", ".join(_column(column, parent) for parent, column in added)
+            columns = ", ".join(column_sql(column, parent) for parent, column in added)
             return f"ADD COLUMN {listed}", f"ADD COLUMNS ({columns})"
         case op.DropColumns(paths):
             return "DROP COLUMN", f"DROP COLUMNS ({', '.join(map(dotted, paths))})"
@@ -117,7 +117,7 @@ def _alteration(operation: op.Operation) -> tuple[str, str]:
                 f"ALTER COLUMN {quote(column)} {f'AFTER {quote(after)}' if after else 'FIRST'}",
             )
         case op.SetRowFilter(RowFilter() as row_filter):
-            return "SET ROW FILTER", f"SET {_row_filter(row_filter)}"
+            return "SET ROW FILTER", f"SET {row_filter_sql(row_filter)}"
         case op.SetRowFilter(None):
             return "DROP ROW FILTER", "DROP ROW FILTER"
         case op.ClusterBy(columns, auto):
@@ -146,12 +146,12 @@ def create(relation: Relation) -> str:
         case Function():
             return f"CREATE {_function(relation)}"
     keys = [_constraint(key) for key in relation.constraints if not isinstance(key, Check)]
-    body = ",\n  ".join([*map(_column, relation.columns), *keys])
-    row_filter = relation.row_filter and f"WITH {_row_filter(relation.row_filter)}"
-    return _joined(f"CREATE TABLE {name} (\n  {body}\n)", _options(relation), row_filter)
+    body = ",\n  ".join([*map(column_sql, relation.columns), *keys])
+    row_filter = relation.row_filter and f"WITH {row_filter_sql(relation.row_filter)}"
+    return _joined(f"CREATE TABLE {name} (\n  {body}\n)", table_options(relation), row_filter)
 
 
-def _options(table: Table) -> str:
+def table_options(table: Table) -> str:
     checks = {
         CHECKS + c.name.lower(): c.expression for c in table.constraints if isinstance(c, Check)
     }
@@ -174,7 +174,7 @@ def _rewrite(rewrite: op.Rewrite) -> str:
     )
     # The protocol outlives a replace, so its features need no restating.
     kept = {k: v for k, v in table.properties.items() if not k.startswith("delta.feature.")}
-    name, options = full_name(table.name), _options(replace(table, properties=kept))
+    name, options = full_name(table.name), table_options(replace(table, properties=kept))
     return f"CREATE OR REPLACE TABLE {name} {options}\nAS SELECT\n  {values}\nFROM {name}"
 
 
@@ -204,7 +204,7 @@ def _replace_function(function: Function) -> str:
     return "BEGIN\n" + "".join(f"  {line};\n" for line in script) + "END" if after else script[0]
 
 
-def _column(column: Column, parent: tuple[str, ...] = ()) -> str:
+def column_sql(column: Column, parent: tuple[str, ...] = ()) -> str:
     identity = column.identity
     return _joined(
         f"{dotted((*parent, column.name))} {column.type.sql()}",
@@ -235,7 +235,7 @@ def _mask(mask: Mask) -> str:
     return _joined(f"MASK {full_name(mask.function)}", using)
 
 
-def _row_filter(row_filter: RowFilter) -> str:
+def row_filter_sql(row_filter: RowFilter) -> str:
     return f"ROW FILTER {full_name(row_filter.function)} ON {name_list(row_filter.columns)}"
 
 

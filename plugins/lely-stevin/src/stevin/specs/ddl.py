@@ -36,17 +36,22 @@ def read_script(text: str) -> Relation:
     while not cursor.done:
         cursor.expect(";")
         if not (cursor.done or cursor.sees(";")):
-            relation = _amended(relation, cursor)
+            relation = amended(relation, cursor)
     return relation
 
 
-def read_create(cursor: Cursor) -> Relation:
+def read_head(cursor: Cursor) -> tuple[str, str]:
+    """The kind and the name of what is created."""
     cursor.expect("CREATE")
     cursor.accept("OR REPLACE")
     cursor.accept("EXTERNAL")
     kind = read_kind(cursor)
     cursor.accept("IF NOT EXISTS")
-    name = cursor.object_name()
+    return kind, cursor.object_name()
+
+
+def read_create(cursor: Cursor) -> Relation:
+    kind, name = read_head(cursor)
     if kind == "table":
         return _table(cursor, name)
     if kind == "function":
@@ -71,20 +76,20 @@ def read_kind(cursor: Cursor) -> str:
 
 
 def _table(cursor: Cursor, name: str) -> model.Table:
-    columns: list[Column] = []
     constraints: list[Constraint] = []
-
-    def entry() -> None:
-        ahead = 2 if cursor.sees("CONSTRAINT") else 0
-        if any(cursor.sees(start, ahead) for start in _KEY_STARTS):
-            constraints.append(read_constraint(cursor))
-        else:
-            columns.append(read_column(cursor, cursor.name(), constraints))
-
-    if cursor.sees("("):
-        cursor.listed(entry)
+    entries = cursor.listed(lambda: read_entry(cursor, constraints)) if cursor.sees("(") else ()
+    columns = filter(None, entries)
     options = _options(cursor, *model.Table.__struct_fields__)
     return model.Table(name=name, columns=tuple(columns), constraints=tuple(constraints), **options)
+
+
+def read_entry(cursor: Cursor, constraints: list[Constraint]) -> Column | None:
+    """One of the things between a table's brackets. A constraint goes into `constraints`."""
+    ahead = 2 if cursor.sees("CONSTRAINT") else 0
+    if any(cursor.sees(start, ahead) for start in _KEY_STARTS):
+        constraints.append(read_constraint(cursor))
+        return None
+    return read_column(cursor, cursor.name(), constraints)
 
 
 def read_column(cursor: Cursor, name: str, constraints: list[Constraint]) -> Column:
@@ -236,7 +241,7 @@ def read_privileges(cursor: Cursor) -> tuple[str, ...]:
     return tuple(model.privilege(name) for name in cursor.until("ON").split(","))
 
 
-def _amended(relation: Relation, cursor: Cursor) -> Relation:
+def amended(relation: Relation, cursor: Cursor) -> Relation:
     def same_object() -> None:
         if any(map(cursor.sees, _KINDS)):
             read_kind(cursor)

@@ -140,6 +140,9 @@ def _said(data: Data) -> Data:
 
 
 class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
     def represent_str(self, data: str) -> yaml.ScalarNode:
         return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
 
@@ -147,11 +150,12 @@ class _Dumper(yaml.CSafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_str)
 
 
-def yaml_text(data: Data | list[Any], *, flow: bool = False) -> str:
-    """On one line with `flow`. Otherwise only the innermost lists and mappings are."""
-    node = _Dumper(StringIO(), default_flow_style=flow or None, sort_keys=False).represent_data(
-        data
-    )
-    node.flow_style = flow  # type: ignore[attr-defined]
+def yaml_text(data: Any, *, flow: bool = False, open_items: bool = False) -> str:
+    """One line with `flow`. Otherwise each innermost collection is, but for `open_items`."""
+    dumper = _Dumper(StringIO(), default_flow_style=flow or None, sort_keys=False)
+    node: Any = dumper.represent_data(data)
+    node.flow_style = flow
+    for item in node.value if open_items else ():
+        item.flow_style = False
     text: str = yaml.serialize(node, Dumper=_Dumper, allow_unicode=True, width=-1)
     return text

@@ -1,0 +1,119 @@
+"""Writing drift back into the specs' files. No edit is kept that does not read back right."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import yaml
+from msgspec.structs import replace
+
+from lely.errors import LelyError
+from lely.toolkit.files import read_bytes, write_file
+from stevin.backends.protocol import Backend
+from stevin.existing.adopted import adopted
+from stevin.existing.sql_edits import edited_sql
+from stevin.existing.yaml_edits import edited_yaml
+from stevin.model import Diff, Live, Plan, Relation, Schema, state
+from stevin.model.relations import Catalog
+from stevin.planning import planner
+from stevin.specs import lint
+from stevin.specs.loading import LoadedSpec, Specs, parse_spec
+from stevin.specs.project import VARIABLE, Project, Target, expanded
+from stevin.specs.writing import Data, Spelling, spec_data
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    name: str
+    path: Path
+    before: str
+    after: str
+
+
+@dataclass
+class Adoption:
+    files: list[Rewritten] = field(default_factory=list)
+    #: By key: why a file could not be edited.
+    refused: dict[str, str] = field(default_factory=dict)
+    #: By key: the titles of the steps that no edit takes away, such as a claim or a seed's load.
+    left: dict[str, list[str]] = field(default_factory=dict)
+
+    def write(self) -> None:
+        for file in self.files:
+            write_file(file.path.resolve(), file.after)
+
+
+def adoption(
+    project: Project, target: Target, backend: Backend, specs: Specs, drift: Plan
+) -> Adoption:
+    loaded, result = {spec.relation.key: spec for spec in specs.loaded}, Adoption()
+
+    def steps(spec: Relation, diff: Diff) -> list[str]:
+        assert diff.live
+        places = (Catalog(name=spec.name.partition(".")[0]), Schema(name=spec.ref.parent))
+        snapshot = {it.key: Live(it, diff.facts) for it in (*places, diff.live)}
+        plan = planner.plan([spec], snapshot, backend.abilities, replace(drift.settings, strict=()))
+        return [step.refusal or step.title for step in plan.steps]
+
+    for diff in drift.changed:
+        if not (diff.live and diff.live.kind == diff.desired.kind and diff.key in loaded):
+            result.left[diff.key] = [s.refusal or s.title for s in drift.steps_by_key[diff.key]]
+            continue
+        spec = loaded[diff.key]
+        new = adopted(spec.relation, diff.live, project.not_managed)
+        left = steps(new, diff)
+        try:
+            if new != spec.relation:
+                _check_may_adopt(spec, diff)
+                before = read_bytes(spec.path).decode()
+                after = _edited(before, spec, new, target.vars)
+                reread = parse_spec(after.encode(), spec.path, project, target).relation
+                if problems := [it for it in lint.findings(reread, {}) if it.is_error]:
+                    raise LelyError(problems[0].message)
+                if steps(reread, diff) != left:
+                    raise LelyError("the edited text would not say what is there")
+                result.files.append(Rewritten(diff.table, spec.path, before, after))
+        except (LelyError, ValueError, yaml.YAMLError) as error:
+            result.refused[diff.key] = getattr(error, "message", str(error))
+        else:
+            result.left |= {diff.key: left} if left else {}
+    return result
+
+
+def _check_may_adopt(spec: LoadedSpec, diff: Diff) -> None:
+    if diff.facts.unmodelled:
+        raise LelyError(diff.facts.unmodelled[0])
+    if state.PENDING in state.properties_of(diff.live):
+        raise LelyError("an apply stopped halfway through it, and has to be finished first")
+    if spec.node and "from_contract" in spec.node.value:
+        raise LelyError("its definition comes from a contract, so change that")
+
+
+def _edited(source: str, spec: LoadedSpec, new: Relation, variables: Mapping[str, str]) -> str:
+    text = source.removeprefix(mark := "\ufeff" * source.startswith("\ufeff")).replace("\r\n", "\n")
+    if spec.node:
+        spelling = Spelling.of(new.name, variables)
+        old = spec_data(spec.relation, spelling)
+        if "constraints" in old:
+            old["constraints"] = _as_listed(old["constraints"], spec.node.plain["constraints"])
+        text = edited_yaml(text, old, spec_data(new, spelling), partial(_respelled, variables))
+    else:
+        text = edited_sql(text, new, variables)
+    return mark + (text.replace("\n", "\r\n") if "\r\n" in source else text)
+
+
+def _as_listed(constraints: Sequence[Data], listed: Sequence[Data]) -> list[Data]:
+    """The model keeps those to drop apart from the others, and a file need not."""
+    kinds = {drops: iter([c for c in constraints if ("drop" in c) == drops]) for drops in (0, 1)}
+    return [next(kinds["drop" in entry]) for entry in listed]
+
+
+def _respelled(variables: Mapping[str, str], new: str, old: str) -> str:
+    """The variables that a value had stand wherever the new one has their words."""
+    used = {expanded(found[0], variables): found[0] for found in VARIABLE.finditer(old)}
+    if not (words := "|".join(map(re.escape, filter(None, used)))):
+        return new
+    pattern = rf"{VARIABLE.pattern}|(?<![^\W_]|\$)(?:{words})(?![^\W_])"
+    return re.sub(pattern, lambda found: found[0] if found[1] else used[found[0]], new)

@@ -1,0 +1,166 @@
+"""`adopt`: the spec's text follows the table, and keeps all else."""
+
+import textwrap
+
+import pytest
+from stevin_kit.everything import write_everything
+from stevin_kit.sites import column
+
+from stevin import api
+from stevin.model import Check, Column, Ref, View, parse_type
+from stevin.model import operations as op
+
+DRIFT = (
+    op.SetProperties({"delta.columnMapping.mode": "name"}),
+    op.DropConstraint(Check("small", "id < 99")),
+    op.DropColumns((("old",),)),
+    op.AddColumns((((), Column("note", parse_type("decimal(9,2)"), comment="a: b")),)),
+    op.AddColumns(((("home",), Column("zip", parse_type("int"))),)),
+    op.SetComment((), "All orders in main\nsince ${then}"),
+    op.SetComment(("id",), "The key"),
+    op.SetNullable(("id",), True),
+    op.SetTags(None, {"tier": "silver", "theirs": "x"}),
+    op.Grant("analysts", ("MODIFY",)),
+)
+YAML = """\
+    # Orders, by the shop team
+    table: ${catalog}.s.t
+    comment: Orders in ${catalog}  # shown in the catalog
+    columns:
+      # the key comes first
+      - {name: id, type: long, nullable: false}  # never reused
+      - name: old
+        type: string
+
+      # where it goes
+      - name: home
+        type:
+          struct:
+            - name: city  # in English
+              type: string
+    constraints:
+      - drop: earlier
+      - check: {name: small, expression: id < 99}
+      - check: {name: positive, expression: ID>0}
+    tags: {tier: gold}
+    grants:
+      - {principal: analysts, privileges: [select]}
+    # the end
+    """
+YAML_AFTER = """\
+    # Orders, by the shop team
+    table: ${catalog}.s.t
+    comment: |-  # shown in the catalog
+      All orders in ${catalog}
+      since $${then}
+    columns:
+      # the key comes first
+      - {name: id, type: long, comment: The key}  # never reused
+
+      # where it goes
+      - name: home
+        type:
+          struct:
+            - name: city  # in English
+              type: string
+            - name: zip
+              type: int
+      - {name: note, type: 'decimal(9,2)', comment: 'a: b'}
+    constraints:
+      - drop: earlier
+      - check: {name: positive, expression: ID>0}
+    tags: {tier: silver}
+    grants:
+      - {principal: analysts, privileges: [MODIFY, SELECT]}
+    # the end
+    """
+SQL = """\
+    -- Orders
+    create table ${catalog}.s.t (
+      old string,
+      id long not null, -- never reused
+      home struct<city: string>,
+      kept  INT,  -- as typed
+      constraint small check (id < 99)
+    ) -- the options
+    comment 'Orders';
+    alter table ${catalog}.s.t set tags ('tier' = 'gold');
+    grant select on table ${catalog}.s.t to analysts -- the end
+    """
+
+
+def drifted(site, file, text):
+    site.write(file, text)
+    site.apply()
+    for operation in DRIFT:
+        site.run(operation)
+    return site.root / "tables" / file
+
+
+def adopt(site):
+    found = api.adopt(*site.opened())
+    found.write()
+    return found
+
+
+@pytest.mark.parametrize(("mark", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_yaml_keeps_comments_order_variables_and_line_ends(site, mark, newline):
+    def saved(text):
+        return (mark + textwrap.dedent(text).replace("\n", newline)).encode()
+
+    path = drifted(site, "t.yml", YAML)
+    path.write_bytes(saved(YAML))
+    assert adopt(site).refused == {}
+    assert path.read_bytes().decode() == saved(YAML_AFTER).decode()
+    assert site.plan().empty
+
+
+def test_sql_keeps_what_still_holds_as_typed(site):
+    path = drifted(site, "t.sql", SQL)
+    assert adopt(site).refused == {}
+    assert site.plan().empty
+    text = path.read_text()
+    for kept in ("-- Orders\n", "-- never reused", "kept  INT", "-- as typed", "-- the options"):
+        assert kept in text
+    assert "grant select on table ${catalog}.s.t to analysts; -- the end" in text
+    assert "`main`" not in text
+
+
+def test_every_kind_of_object_is_adopted(local):
+    write_everything(local)
+    local.apply()
+    run = local.backend.run
+    marks = {"deltaplan.managed": "true"}
+    view = View(name="main.s.big", query="SELECT 1\nFROM main.s.orders", properties=marks)
+    run(Ref("view", "main.s.big"), op.Redefine(view))
+    run(Ref("schema", "main.s"), op.SetComment((), "Other"))
+    run(Ref("function", "main.s.visible"), op.SetComment((), "New"))
+    run(Ref("volume", "main.s.files"), op.Revoke("engineers", ("READ VOLUME",)))
+    for operation in (
+        op.SetMask("email", None),
+        op.SetRowFilter(None),
+        op.ClusterBy((), True),
+        op.SetOwner("x"),
+    ):
+        local.run(operation, name="people")
+    found = adopt(local)
+    assert (len(found.files), found.refused, found.left) == (5, {}, {})
+    assert "FROM ${catalog}.s.orders" in (local.root / "tables/big.yml").read_text()
+    assert local.plan().empty
+
+
+def test_the_command_previews_and_refuses_what_it_cannot_edit(local, project):
+    local.table(column("id", "int"), name="u")
+    local.write("t.yml", "table: main.s.t\ncolumns: [{name: a, type: &n int}, {name: b, type: *n}]")
+    local.apply()
+    local.run(op.SetComment(("id",), "Key"), name="u")
+    local.run(op.SetType(("a",), parse_type("bigint")))
+    local.table(column("id", "int"), name="new")
+    before = project.read("tables/u.yml"), project.read("tables/t.yml")
+    shown = project.run("stevin", "adopt", "u", "new", "--dry-run", "--diff").out
+    assert "+  comment: Key" in shown
+    assert "left for apply, main.s.new: CREATE TABLE new" in shown
+    assert project.read("tables/u.yml") == before[0]
+    assert "main.s.t cannot be adopted" in project.run("stevin", "adopt", code=1).err
+    assert project.read("tables/t.yml") == before[1]
+    assert local.plan(select=["u"]).empty
