@@ -19,6 +19,7 @@ from stevin.backends.protocol import Backend, RunRecord, StepRecord
 from stevin.errors import StalePlan
 from stevin.existing.adopting import Adoption, adoption
 from stevin.existing.importing import Imported, import_schema
+from stevin.existing.rehearsing import Rehearsal, rehearsal
 from stevin.model.plans import Plan, Settings
 from stevin.model.relations import Ref, Relation
 from stevin.model.state import Snapshot
@@ -42,6 +43,7 @@ __all__ = [
     "Imported",
     "Plan",
     "Project",
+    "Rehearsal",
     "RestorePoint",
     "RunRecord",
     "Settings",
@@ -66,6 +68,7 @@ __all__ = [
     "plan_objects",
     "plan_to_json",
     "project_schema",
+    "rehearse",
     "restore_points",
     "rollback",
     "run_steps",
@@ -195,6 +198,15 @@ def adopt(
     specs = load_specs(project, target)
     found = plan(project, target, backend, select=select, specs=specs)
     return adoption(project, target, backend, specs, found)
+
+
+def rehearse(
+    project: Project, target: Target, backend: Backend, *, select: Sequence[str] = ()
+) -> Rehearsal:
+    """Take the plan on empty copies in a temporary lakehouse. The target is only read."""
+    specs = load_specs(project, target)
+    made = plan(project, target, backend, select=select, specs=specs)
+    return rehearsal(made, selected(specs.relations, select), backend)
 
 
 def plan_against(objects: Sequence[Relation], snapshot: Snapshot, backend: Backend) -> Plan:

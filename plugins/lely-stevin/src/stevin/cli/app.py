@@ -43,6 +43,7 @@ def _root(
 _COMMANDS: dict[str, Callable[..., None]] = {
     "validate": looking.validate,
     "plan": looking.plan,
+    "rehearse": existing.rehearse,
     "show": looking.show,
     "apply": changing.apply,
     "drift": looking.drift,

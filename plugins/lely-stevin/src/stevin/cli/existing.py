@@ -12,7 +12,9 @@ from lely.toolkit.terminal import Line
 from lely.toolkit.text import count, one_line
 from stevin import api
 from stevin.cli import shared
-from stevin.cli.shared import Config, Debug, Parallel, Profile, Target, Warehouse
+from stevin.cli.shared import Config, Debug, Parallel, Profile, Select, Target, Warehouse
+from stevin.model import Step
+from stevin.render.tree import summary_line
 from stevin.specs.project import shown
 from stevin.specs.writing import yaml_text
 
@@ -113,6 +115,50 @@ def adopt(
             LelyError(f"{key} cannot be adopted: {why}", suggestion="Its file is as it was.")
             for key, why in found.refused.items()
         )
+
+
+def rehearse(
+    target: Target = None,
+    config: Config = None,
+    warehouse_id: Warehouse = None,
+    profile: Profile = None,
+    parallel: Parallel = 8,
+    select: Select = None,
+    debug: Debug = False,
+) -> None:
+    """Take the plan on empty copies in a temporary lakehouse. The target is only read."""
+
+    def named(step: Step) -> str:
+        return f"{step.id}. {step.title} on {step.table}"
+
+    with shared.command(debug, "Rehearsing") as terminal:
+        opened = shared.opened(config, target, warehouse_id, profile, parallel)
+        it = api.rehearse(*opened, select=select or ())
+        steps = it.plan.steps
+        result = (
+            f"Rehearsed {len(it.ran)} of {count(len(steps), 'step')} on empty copies of "
+            f"{count(it.copied, 'object')}, and the next plan is empty."
+        )
+        terminal.progress(None)
+        terminal.show(
+            [
+                _line(summary_line(it.plan), "bold"),
+                *(_line(f"✓ {named(step)}") for step in it.ran),
+                *(
+                    _line(f"not rehearsed: {named(r.step)}: {r.why}", "yellow")
+                    for r in it.not_rehearsed
+                ),
+                *(
+                    _line(f"apply checks {step.table} for rows that {guard.problem}", "dim")
+                    for step in steps
+                    for guard in step.guards
+                ),
+                *(_line(f"failed: {named(r.step)}: {r.why}", "red") for r in it.failed),
+                *(_line(f"in the next plan: {named(step)}", "red") for step in it.left),
+                _line(result, "green") if it.ok else _line("The plan does not run through.", "red"),
+            ]
+        )
+    raise SystemExit(0 if it.ok else 1)
 
 
 def _line(text: str, style: str = "") -> Line:
