@@ -326,3 +326,22 @@ def test_a_local_rewrite_that_cannot_go_well_is_blocked_in_the_plan(local, more,
     with pytest.raises(LelyError, match=why):
         local.apply()
     assert values(local) == [b"ab"]
+
+
+@pytest.mark.parametrize("steps", [["struct<b:int>"], ["struct<a:int,b:int>", "struct<b:int>"]])
+def test_a_table_stays_readable_when_a_struct_loses_all_of_its_old_fields(site, steps):
+    having(site, "struct<a:int>", "named_struct('a', 1)", "NULL")
+    for kind in steps:
+        site.table(ID, column("v", kind))
+        site.apply(allow_destructive=True)
+    assert values(site) == [{"b": None}, None]
+
+
+def test_a_using_that_leaves_out_a_field_needs_consent(site):
+    having(site, "struct<a:int,b:int>", "named_struct('a', 1, 'b', 2)")
+    site.table(ID, column("v", "struct<a:string>", using="named_struct('a', cast(v.a as string))"))
+    assert "v.b is gone afterwards" in site.shown()
+    with pytest.raises(DestructiveRefused):
+        site.apply()
+    site.apply(allow_destructive=True)
+    assert values(site) == [{"a": "1"}]

@@ -10,7 +10,16 @@ from stevin.model import state
 from stevin.model.plans import Change
 from stevin.model.relations import Check, Table
 from stevin.model.sqltext import dotted
-from stevin.model.types import Column, altered, everywhere, folded, walk
+from stevin.model.types import (
+    Column,
+    DataType,
+    altered,
+    by_name,
+    counterpart,
+    everywhere,
+    folded,
+    walk,
+)
 from stevin.planning import conversions
 from stevin.planning.differ import Retype
 from stevin.planning.rowwork import Converting, RowWork
@@ -39,8 +48,10 @@ def rewrite_steps(steps: "TableSteps", work: RowWork) -> None:
         name, guard = converting.column.name, work.loss_guard(converting)
         waived = bool(guard and not steps.guarded_by(guard))
         overwrites = work.ignores_own_value(converting)
-        loses = loses or waived or overwrites
+        dropped = list(_fields_left_out(converting.before, converting.after, name))
+        loses = loses or waived or overwrites or bool(converting.using and dropped)
         warnings += _warnings(converting, waived, overwrites)
+        warnings += (f"{field} is gone afterwards" for field in dropped if converting.using)
         # The guard is in the statement too, for the rows that arrive after the count.
         failing = None if waived else converting.loss
         value = conversions.unless(failing, converting.value, f"a value of {name} would be lost")
@@ -62,6 +73,16 @@ def rewrite_steps(steps: "TableSteps", work: RowWork) -> None:
         note="this back end widens a type by rewriting" if only_widens else None,
     )
     steps.restoring |= _open_changes(steps) - before
+
+
+def _fields_left_out(before: DataType, after: DataType, path: str) -> Iterator[str]:
+    old = by_name(before.children) if before.name == after.name else {}
+    kept = {was.name: new for new in after.children if (was := counterpart(new, old))}
+    for field in old.values():
+        if new := kept.get(field.name):
+            yield from _fields_left_out(field.type, new.type, f"{path}.{field.name}")
+        else:
+            yield f"{path}.{field.name}"
 
 
 def _open_changes(steps: "TableSteps") -> set[tuple[str, str]]:

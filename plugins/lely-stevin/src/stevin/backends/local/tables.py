@@ -18,7 +18,7 @@ from stevin.model import state
 from stevin.model.evolution import evolve
 from stevin.model.relations import Check, Table
 from stevin.model.sqltext import dotted, quote
-from stevin.model.types import STRING, TEXTS, Column, altered, by_name, everywhere, walk
+from stevin.model.types import STRING, TEXTS, Column, altered, by_name, everywhere, find, walk
 
 if TYPE_CHECKING:
     from stevin.backends.local.rows import Writer
@@ -69,6 +69,10 @@ class TableFolder:
                 self.clone(self.folder.with_name(to.rpartition(".")[2]))
             case op.Backfill() | op.Rewrite() | op.LoadSeed() | op.RunSql():
                 self.write(operation, new)
+            case op.DropColumns(paths):
+                if any(_is_first_field(self.table, path) for path in paths):
+                    self.fill_structs()
+                self.store(new, "CHANGE COLUMN")
             case op.RenameColumn(path, to):
                 hinted = altered(new.columns, (*path[:-1], to), renamed_from=path[-1])
                 self.store(replace(new, columns=hinted), "RENAME COLUMN")
@@ -97,6 +101,16 @@ class TableFolder:
         writer.write(self.handle, "REPLACE TABLE" if is_rewrite else "WRITE")
         if is_rewrite:
             records.record(new, self.delta_part(new), self.folder)
+
+    def fill_structs(self) -> None:
+        """Write every field into every file. `deltalake` cannot read a table in which one file
+        has none of a struct's fields, and only the first field is sure to be in all of them."""
+        from stevin.backends.local.rows import Writer
+        from stevin.backends.local.sql.dml import Writing
+
+        ours = self.handle.version() + 1
+        Writer(self.table, self.table, Writing()).write(self.handle, "OPTIMIZE")
+        self.handle = DeltaTable(self.folder, version=ours)
 
     def store(self, table: Table, operation: str) -> None:
         part = self.delta_part(table)
@@ -148,6 +162,11 @@ class TableFolder:
                 # Delta never changes a file, so the copy can share them all.
                 shutil.copytree(self.folder, draft, copy_function=os.link)
                 TableFolder(self.table.name, draft).run(op.SetProperties({state.MANAGED: "false"}))
+
+
+def _is_first_field(table: Table, path: tuple[str, ...]) -> bool:
+    struct = find(table.columns, path[:-1]) if path[1:] else None
+    return bool(struct and struct.type.children[0].name.lower() == path[-1].lower())
 
 
 def _held_column(column: Column) -> Column:
@@ -216,7 +235,12 @@ def objection(table: Table, operation: op.Operation) -> str | None:
         for _, column in walk(evolve(table, operation).columns):
             if column.type.name in ("void", "geography", "geometry"):
                 return f"the local back end cannot store the type {column.type.name}."
-    if isinstance(operation, op.WRITES_ROWS) and (why := _unwritable(table, operation)):
+    refills = isinstance(operation, op.DropColumns) and any(
+        _is_first_field(table, path) for path in operation.paths
+    )
+    if (refills or isinstance(operation, op.WRITES_ROWS)) and (
+        why := _unwritable(table, operation)
+    ):
         return why
     try:
         if isinstance(operation, op.AddConstraint) and (condition := _broken_by(operation)):
