@@ -162,3 +162,13 @@ def test_an_id_from_the_source_workspace_is_pointed_out(site):
     site.item("Lake.Lakehouse", logical_id="89986de7-a958-b3c0-43b6-db50d9e46ba2")
     site.notebook("N", "d9e46ba2-db50-43b6-b3c0-a95889986de7")
     assert "N.Notebook seems to hold the ID that Lake.Lakehouse" in site.lely("plan").out
+
+
+def test_a_type_matches_in_any_case_and_a_rule_that_covers_nothing_is_pointed_out(site, fabric):
+    site.notebook("N", "dev")
+    typo = rule("dev", "other", item_name="M")
+    site.parameters(find_replace=[typo, rule("dev", "prod", item_type="notebook")])
+    (step,) = site.lely("plan", "-f", "json").json["steps"]
+    assert step["plan"]["notes"] == ["the rule at parameter.yml:6 covers no file"]
+    site.apply()
+    assert fabric["N.Notebook"].text().endswith("prod\n")

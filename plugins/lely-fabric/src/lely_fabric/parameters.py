@@ -1,7 +1,7 @@
 """fabric-cicd's `parameter.yml`: its shape, and its rules for one environment."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -32,11 +32,12 @@ class Rule:
 
     @cached_property
     def _filters(self) -> tuple[tuple[str, ...], ...]:
-        return tuple(map(_listed, (self.item_type, self.item_name, self.file_path)))
+        types = tuple(kind.strip().lower() for kind in _listed(self.item_type))
+        return types, _listed(self.item_name), _listed(self.file_path)
 
     def covers(self, item: SourceItem, part: str) -> bool:
         types, names, globs = self._filters
-        if (types and item.type not in types) or (names and item.name not in names):
+        if (types and item.type.lower() not in types) or (names and item.name not in names):
             return False
         return not globs or any(_matches(f"{item.path}/{part}", glob) for glob in globs)
 
@@ -237,6 +238,13 @@ class Parameters:
     def unmatched(self) -> bool:
         """Whether the files name environments, and this one is not among them."""
         return bool(self.known) and self.environment.casefold() not in map(str.casefold, self.known)
+
+    def idle(self, items: Sequence[SourceItem]) -> Iterator[str]:
+        """A mistyped filter would leave the source's own values in place, with no sign of it."""
+        for rule, value in self.rules:
+            if not any(rule.covers(item, part) for item in items for part in item.parts):
+                place = value.place
+                yield f"the rule at {Path(place.file).name}:{place.line} covers no file"
 
     def pools(self, item: SourceItem) -> Iterator[tuple[str, Pool]]:
         for rule, pool in self._pools:

@@ -80,7 +80,9 @@ class Target:
     @cached_property
     def source(self) -> list[SourceItem]:
         items = read_source(self.ctx.options.path)
-        rewriter = Rewriter(items, self._parameters(), self.workspace, self.ctx.env)
+        parameters = self._parameters()
+        self.notes += parameters.idle(items)
+        rewriter = Rewriter(items, parameters, self.workspace, self.ctx.env)
         items = [rewriter.rewritten(item) for item in items]
         self.notes += rewriter.warnings
         return items
