@@ -6,6 +6,11 @@ import pytest
 from bundle_kit.app import JOB, SCHEMA, WHEEL_JOB
 
 DYNAMIC = {"wheel": {"type": "whl", "dynamic_version": True}}
+#: As saved plans hold it, for one JOB.
+PAYLOAD_1 = {
+    "version": 1,
+    "definitions": {"jobs.a": "d4bc4de49f9ce518", "files": "44136fa355b3678a"},
+}
 
 
 def flags(databricks):
@@ -113,6 +118,20 @@ def test_a_plan_is_held_to_fields_that_it_does_not_show(app, databricks, engine)
     refused = app.apply("plan.json", env={"BUNDLE_VAR_v": "other"}, code=2)
     assert "has changed since the plan was made: jobs.a" in refused.err
     assert databricks.live() == {}
+
+
+def test_a_saved_payload_is_read_only_in_a_known_version(app, project, databricks):
+    def apply(payload, code):
+        saved = app.saved
+        saved["steps"][0]["plan"]["payload"] = payload
+        project.write("plan.json", json.dumps(saved))
+        return app.apply("plan.json", code=code).err
+
+    app.bundle({"jobs.a": JOB})
+    app.plan()
+    assert "cannot read the plan" in apply({"version": 2, "definitions": {}}, code=2)
+    assert databricks.live() == {}
+    apply(PAYLOAD_1, code=0)
 
 
 def test_a_deploy_that_comes_in_between_is_a_refusal(app, databricks):

@@ -39,6 +39,16 @@ def test_fields_show_their_old_and_new_values(app):
     ]
 
 
+@pytest.mark.parametrize(("remote", "edited"), [("ab", False), ("ba", False), ("ac", True)])
+def test_a_list_with_defaults_or_in_another_order_is_no_edit(app, project, remote, edited):
+    tasks = {"action": "update", "old": [{"key": "a"}, {"key": "b"}], "new": []}
+    tasks["remote"] = [{"key": key, "retries": 3} for key in remote]
+    app.bundle({"jobs.a": JOB})
+    value = {"value": {"lifecycle": None}}
+    overlay(project, {"jobs.a": {"action": "update", "changes": {"t": tasks}, "new_state": value}})
+    assert ("the workspace has" in app.plan()["jobs.a"]["detail"][0]) == edited
+
+
 def test_long_values_are_cut_to_where_they_differ(app):
     app.deployed({"dashboards.d": {"serialized": "x" * 9000 + "before" + "y" * 9000}})
     app.bundle({"dashboards.d": {"serialized": "x" * 9000 + "after" + "y" * 9000}})
@@ -161,6 +171,36 @@ def test_what_is_named_like_a_credential_is_not_shown(app, project, databricks):
     ]
     app.apply("plan.json", env=env)
     assert databricks.live()["jobs.a"]["url"] == "db://me:second-password@host"
+
+
+def test_parameters_and_settings_that_are_named_like_a_credential_are_not_shown(app, project):
+    def edit(old, new):
+        return {"action": "update", "old": old, "new": new, "remote": old}
+
+    account_key = "spark_conf['fs.azure.account.key.lake.dfs.core.windows.net']"
+    paths = ["headers['x-api-key']", "parameters[name='db_password'].default", account_key]
+    changes = {path: edit("old-text", "new-text") for path in paths}
+    changes["env"] = edit(None, [{"name": "API_TOKEN", "value": "new-text"}])
+    changes["url"] = edit(None, "db://me:from-a-complex-variable@host")
+    database = {"type": "complex", "default": {"password": "from-a-complex-variable"}}
+    app.bundle({"jobs.a": JOB}, variables={"database": database})
+    overlay(project, {"jobs.a": {"action": "update", "changes": changes}})
+    assert app.plan()["jobs.a"]["detail"] == [
+        '+ env: [{"name": "API_TOKEN", "value": "***"}]',
+        *(f"~ {path}: *** → ***" for path in paths),
+        '+ url: "db://me:***@host"',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [("a\0", "control character"), ("loop", "no databricks.yml"), ("a" * 999, "no databricks.yml")],
+    ids=["null", "loop", "long"],
+)
+def test_a_path_that_cannot_be_opened_is_named(app, project, path, words):
+    (project.root / "loop").symlink_to("loop")
+    app.steps(path=path)
+    assert words in app.lely("plan", code=1).err
 
 
 def test_outputs_are_known_at_plan_or_once_deployed(app):

@@ -1,5 +1,6 @@
 """The Databricks CLI's commands for one bundle, each held to the run's workspace."""
 
+import os
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,7 +38,7 @@ class BundleCli:
 
     @property
     def folder(self) -> Path:
-        return (self.ctx.root / self.path).resolve()
+        return Path(os.path.realpath(self.ctx.root / self.path))
 
     def summary(self) -> Summary:
         """With the workspace's state, which the CLI otherwise skips for a cached one."""
@@ -151,7 +152,8 @@ class BundleCli:
 
     def _own_folder(self) -> Path:
         """Where the CLI keeps its state. It looks for the bundle upwards, as is done here."""
-        folders = (self.folder, *self.folder.parents) if self.folder.is_dir() else ()
+        is_folder = os.path.isdir(self.folder)  # noqa: PTH112 - pathlib raises for a long name
+        folders = (self.folder, *self.folder.parents) if is_folder else ()
         root = next((f for f in folders if any((f / n).is_file() for n in _CONFIG_FILES)), None)
         if not root:
             raise LelyError(f"there is no databricks.yml in {self.folder}", code="config")

@@ -32,7 +32,7 @@ def edits(entry: Entry) -> list[Edit]:
 
 
 def runs_on_every_deploy(entry: Entry) -> bool:
-    triggers = entry.new_state.value.get("lifecycle", {}).get("triggers", {})
+    triggers = (entry.new_state.value.get("lifecycle") or {}).get("triggers") or {}
     return bool(triggers.get("on_bundle_deploy"))
 
 
@@ -82,7 +82,8 @@ def _holds(remote: Any, deployed: Any) -> bool:
         return all(_holds(remote.get(key), value) for key, value in deployed.items())
     if isinstance(deployed, list) and isinstance(remote, list):
         return len(remote) == len(deployed) and all(
-            any(_holds(theirs, ours) for theirs in remote) for ours in deployed
+            _holds(in_place, ours) or any(_holds(theirs, ours) for theirs in remote)
+            for in_place, ours in zip(remote, deployed, strict=True)
         )
     return bool(remote == deployed or not (remote or deployed))
 

@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
+
+import msgspec
 
 from lely import hookimpl
 from lely.errors import Refused
@@ -30,6 +32,8 @@ class BundleOptions:
     vars: Mapping[str, str | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if not self.path.isprintable():
+            raise ValueError("path holds a control character")
         for name, value in self.vars.items():
             if not re.fullmatch(r"[^\s=]+", name):
                 raise ValueError(f"vars: {name!r} is not a variable's name")
@@ -38,6 +42,13 @@ class BundleOptions:
 
     def cli(self, ctx: Context[Any]) -> BundleCli:
         return BundleCli(ctx, self.path, self.vars)
+
+
+class Payload(msgspec.Struct):
+    """What a plan file keeps of a reading."""
+
+    version: Literal[1]
+    definitions: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -76,8 +87,14 @@ class Reading:
         return bool(self.plan.plan_version) and not (uploads or secrets or _LIBRARY.search(text))
 
     def require_as(self, shown: StepPlan) -> None:
-        seen, recorded = set(shown.changes), shown.payload or {}
-        definitions = recorded.get("definitions", {})
+        try:
+            seen, definitions = (
+                set(shown.changes),
+                msgspec.convert(shown.payload, Payload).definitions,
+            )
+        except msgspec.ValidationError as error:
+            message = f"this lely-bundle cannot read the plan: {error}"
+            raise Refused(message, suggestion="Make a new plan.", code="plan-file") from None
         if moved := [
             key
             for key, now in self.definitions.items()
@@ -123,7 +140,7 @@ class Bundle(Step):
             reading.changes,
             *outputs(reading.summary, ctx.options.vars, new),
             notes=(*reading.warnings, *engine),
-            payload={"version": 1, "definitions": reading.definitions},
+            payload=msgspec.to_builtins(Payload(1, reading.definitions)),
         )
 
     @hookimpl

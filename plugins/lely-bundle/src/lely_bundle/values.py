@@ -11,7 +11,9 @@ from lely.toolkit import masking
 #: `dynamic_version` puts the time of the build into a wheel's name.
 _BUILD_TIME = re.compile(r"\+\d[\d.]{7,}(?=-[\w.-]+\.whl)")
 _CREDENTIAL = re.compile(
-    r"(password|passwd|secret|token|(api|access|account|private|secret)[_.]?key|plaintext)\W*$",
+    r"(password|passwd|secret|token|(api|access|account|private|secret)[-_.]?key|plaintext)"
+    # A parameter is listed by its name, and Spark puts the storage account after the setting.
+    r"('\]\.(default|value)|\.\w+\.\w+\.core\.windows\.net)?\W*$",
     re.IGNORECASE,
 )
 
@@ -19,7 +21,9 @@ _CREDENTIAL = re.compile(
 def mask_credentials(variables: Mapping[str, Any]) -> None:
     """A bundle cannot mark a variable as secret, so its name has to tell."""
     for name, value in variables.items():
-        if is_credential(name) and isinstance(value, str):
+        if isinstance(value, dict):  # a complex variable
+            mask_credentials(value)
+        elif is_credential(name) and isinstance(value, str):
             masking.register_credential(value)
 
 
@@ -42,7 +46,11 @@ def shown(value: Any) -> str:
 
 def _hidden(value: Any) -> Any:
     if isinstance(value, dict):
-        return {k: masking.MASK if is_credential(k) else _hidden(v) for k, v in value.items()}
+        named = ("default", "value") if is_credential(str(value.get("name"))) else ()
+        return {
+            key: masking.MASK if key in named or is_credential(key) else _hidden(item)
+            for key, item in value.items()
+        }
     return [_hidden(item) for item in value] if isinstance(value, list) else value
 
 
