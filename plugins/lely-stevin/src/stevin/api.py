@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from lely.errors import LelyError
+from lely.errors import ConfigError, LelyError, Refused, raise_all
 from lely.toolkit.documents import SchemaWriter, shape_of
 from stevin.backends.protocol import Backend, RunRecord, StepRecord
 from stevin.errors import StalePlan
@@ -21,7 +21,7 @@ from stevin.existing.adopting import Adoption, adoption
 from stevin.existing.importing import Imported, import_schema
 from stevin.existing.rehearsing import Rehearsal, rehearsal
 from stevin.model.plans import Plan, Settings
-from stevin.model.relations import Ref, Relation
+from stevin.model.relations import Ref, Relation, Table, View
 from stevin.model.state import Snapshot
 from stevin.planning import planner
 from stevin.planning.planner import absent
@@ -116,20 +116,35 @@ def connect(
             )
         return lakehouse(target.lakehouse, parallel=parallel, root=project.root)
     warehouse_id = warehouse_id or target.warehouse_id or env.get("DATABRICKS_WAREHOUSE_ID")
-    if not warehouse_id:
+    if not (warehouse_id or target.warehouse_name):
         raise LelyError(
             f"target '{target.name}' has neither a warehouse nor a lakehouse",
             suggestion="Give it `warehouse_id` or `lakehouse`, or set DATABRICKS_WAREHOUSE_ID.",
         )
-    from lely.databricks import sign_in
+    from lely.databricks import same_host, sign_in
 
-    connection = connection or sign_in(env, profile or target.profile)
+    profile = profile or target.profile
+    host = None if profile else target.host
+    if host and env.get("DATABRICKS_TOKEN"):
+        env = {"DATABRICKS_HOST": host, **env}
+    connection = connection or sign_in(env, profile, only=host)
     if connection is None:
         hint = "Name a profile, or set DATABRICKS_HOST and its credentials."
         raise LelyError("there are no Databricks credentials", suggestion=hint, code="sign-in")
+    if host and not same_host(host, connection.host):
+        problem = f"the bundle's target is on {host}, and this run reaches {connection.host}"
+        raise Refused(problem, code="wrong-host")
+    warehouse_id = warehouse_id or _warehouse_called(target.warehouse_name, connection)
     return warehouse(
         connection, warehouse_id, history_schema=target.history_schema, parallel=parallel
     )
+
+
+def _warehouse_called(name: str | None, connection: "Connection") -> str:
+    listed = connection.http.get("/api/2.0/sql/warehouses").get("warehouses") or ()
+    if len(found := [str(it["id"]) for it in listed if it.get("name") == name]) != 1:
+        raise LelyError(f"the bundle looks up the warehouse '{name}', and there are {len(found)}")
+    return found[0]
 
 
 def validate(project: Project, target: Target, paths: Sequence[Path] = ()) -> Specs:
@@ -154,7 +169,8 @@ def plan(
     specs: Specs | None = None,
 ) -> Plan:
     """What `apply` would do. It changes nothing. A plan with `select` drops no table."""
-    everything = (specs or load_specs(project, target)).relations
+    specs = specs or load_specs(project, target)
+    everything = specs.relations
     chosen = selected(everything, select)
     schemas = {
         it.name if it.kind == "schema" else it.ref.parent
@@ -167,9 +183,25 @@ def plan(
         if target.schemas.get(s, target.mode) == "strict"
     ]
     settings = Settings(
-        project.file.name, () if select else tuple(strict), project.not_managed, check_order, clone
+        project.file.name,
+        () if select else tuple(strict),
+        project.not_managed,
+        check_order,
+        clone,
+        specs.owners,
     )
     made = plan_objects(chosen, backend, settings, deep=deep)
+    governed = {it.key for it in chosen if isinstance(it, Table) and it.governed}
+    ownerless = governed - {name for name, _ in made.owned_tables}
+    raise_all(
+        ConfigError(
+            f"no column has a type, and no other tool is known to make {spec.relation.name}",
+            place=spec.place(),
+            suggestion="Give it columns with types, or list it under `owned_elsewhere`.",
+        )
+        for spec in specs.loaded
+        if spec.relation.key in ownerless
+    )
     named = {it.name for it in everything}
     return replace(
         made,
@@ -222,7 +254,7 @@ def plan_destroy(
     specs = [
         it
         for it in selected(load_specs(project, target).relations, select)
-        if it.kind in ("table", "view")
+        if isinstance(it, Table | View) and not it.governed
     ]
     made = plan_objects([absent(it) for it in specs], backend, Settings(project.file.name))
     return replace(made, target=target.name)

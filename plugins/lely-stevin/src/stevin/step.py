@@ -54,7 +54,9 @@ def opened(
 ) -> tuple[api.Project, api.Target, api.Backend]:
     """The project, target and back end of a `stevin` step, also for a step that is linked to it."""
     project = api.Project.load(ctx.root / options.config)
-    target = project.target(options.target or ctx.target)
+    target = project.resolve(
+        options.target or ctx.target, env=ctx.env, profile=getattr(ctx.databricks, "profile", None)
+    )
     if not (target.lakehouse or ctx.connection):
         raise LelyError(
             f"stevin's target '{target.name}' is on Databricks, and this run is not signed in",
@@ -129,7 +131,7 @@ class Stevin:
     def lely_validate(self, options: StevinOptions, root: Path) -> None:
         if options.config:  # None while it holds a reference
             project = api.Project.load(root / options.config)
-            for name in [options.target] if options.target else project.file.targets:
+            for name in [options.target] if options.target else project.targets:
                 api.load_specs(project, project.target(name))
 
     def plan(self, ctx: Context[StevinOptions]) -> StepPlan:

@@ -134,6 +134,10 @@ class Warehouse(Workspace):
             self._results[own_id]["state"] = "CANCELED"
         return {}
 
+    @route("GET", "/api/2.0/sql/warehouses")
+    def list_warehouses(self, request):
+        return {"warehouses": [{"id": "loopback", "name": "Shared"}]}
+
     @route("GET", UNITY + "/catalogs")
     def list_catalogs(self, request):
         return {"catalogs": [{"name": name} for name in self.engine.objects if "." not in name]}

@@ -38,7 +38,7 @@ def validate(
     """Check the specs, without a connection."""
     with shared.command(debug, "Checking") as terminal:
         project = shared.project_at(config)
-        names = [target] if target or project.default else list(project.file.targets)
+        names = [target] if target or project.default else list(project.targets)
         for chosen in [project.target(name) for name in names] or [api.Target("")]:
             specs = api.validate(project, chosen, paths or ())
         terminal.progress(None)

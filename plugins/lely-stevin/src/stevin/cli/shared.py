@@ -79,7 +79,7 @@ def connected(
     profile: str | None,
     parallel: int = 8,
 ) -> tuple[api.Project, api.Target, api.Backend]:
-    target = project.target(name)
+    target = project.resolve(name, profile=profile)
     return (
         project,
         target,

@@ -20,6 +20,7 @@ from stevin.model.types import VOID
 from stevin.planning import planner
 from stevin.planning.ownership import owners_in
 from stevin.specs import lint
+from stevin.specs.aspects import without_aspects
 from stevin.specs.loading import CONFIG_FILES, load_spec, owners_for, parse_spec, spec_files
 from stevin.specs.project import Project, Target, shown
 from stevin.specs.writing import Spelling, spec_data, yaml_text
@@ -174,7 +175,7 @@ def as_spec(live: Relation, not_managed: Collection[str]) -> Relation:
             if not key.startswith(_NOT_IMPORTED) and _USUAL_PROPERTIES.get(key) != value
         }
     if isinstance(live, Table):
-        values["columns"] = tuple(_sayable(column, not_managed) for column in live.columns)
+        values["columns"] = tuple(map(_sayable, live.columns))
         values["partitioned_by"] = live.partitioned_by or None
         values["cluster_by"] = () if live.cluster_auto else live.cluster_by
         values["constraints"] = tuple(
@@ -182,21 +183,11 @@ def as_spec(live: Relation, not_managed: Collection[str]) -> Relation:
             for c in live.constraints
             if c.name != state.NOT_NULL_BRIDGE
         )
-    return replace(live, **values | _emptied(live, not_managed))
+    return without_aspects(replace(live, **values), not_managed)
 
 
-def _sayable(it: Column, not_managed: Collection[str], in_collection: bool = False) -> Column:
+def _sayable(it: Column, in_collection: bool = False) -> Column:
+    """No spec can say NOT NULL inside an array or a map."""
     below = in_collection or it.type.name in ("array", "map")
-    kind = it.type.holding(_sayable(child, not_managed, below) for child in it.type.children)
-    return replace(
-        it, type=kind, nullable=it.nullable or in_collection, **_emptied(it, not_managed)
-    )
-
-
-def _emptied(it: Relation | Column, not_managed: Collection[str]) -> dict[str, Any]:
-    names = {"comments": "comment", "masks": "mask", "row_filters": "row_filter"}
-    return {
-        name: None if aspect in names or aspect == "owner" else {}
-        for aspect in not_managed
-        if hasattr(it, name := names.get(aspect, aspect))
-    }
+    kind = it.type.holding(_sayable(child, below) for child in it.type.children)
+    return replace(it, type=kind, nullable=it.nullable or in_collection)

@@ -46,6 +46,8 @@ class Settings(Frozen, frozen=True):
     not_managed: tuple[Aspect, ...] = ()
     check_order: bool = False
     clone: bool = False
+    #: By key or pattern: who else owns it. It is neither made nor dropped.
+    owners: Mapping[str, str] = {}
 
 
 class Change(Frozen, frozen=True):
@@ -144,6 +146,7 @@ class Plan(Frozen, frozen=True, kw_only=True):
     unmanaged_tables: tuple[str, ...] = ()
     #: Tables of ours that have no spec, and stay.
     orphaned_tables: tuple[str, ...] = ()
+    #: Other tools' tables, each with its owner.
     owned_tables: tuple[tuple[str, str], ...] = ()
     #: How many objects with a spec need no step.
     in_sync: int = 0

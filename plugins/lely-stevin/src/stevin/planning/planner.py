@@ -15,6 +15,7 @@ from stevin.model.relations import ForeignKey, PrimaryKey, Relation, Schema, Tab
 from stevin.model.state import Facts, Live, Snapshot, digest, is_managed, properties_of
 from stevin.model.types import by_name, walk
 from stevin.planning.outcome import left_alone, outcome, outcome_digest, renamed_names
+from stevin.planning.ownership import owners_in
 from stevin.planning.steps import DROPPING, Situation, Steps, drop_steps, simple_steps
 from stevin.planning.tables import TableSteps
 
@@ -27,11 +28,15 @@ def plan(
     losses: Collection[tuple[str, str]] = (),
 ) -> Plan:
     specs = {spec.key: spec for spec in desired}
-    others = _without_spec(specs, snapshot)
+    shaped = {key for key, spec in specs.items() if not getattr(spec, "governed", False)}
+    owners = owners_in(snapshot, settings.owners, shaped)
+    others = [it for it in _without_spec(specs, snapshot) if it.key not in owners]
     ours = [it for it in others if is_managed(it, settings.project)]
     orphans = [it for it in ours if it.ref.parent not in settings.strict]
     specs |= {it.key: absent(it) for it in ours if it.ref.parent in settings.strict}
-    specs |= {schema.key: schema for schema in _missing_schemas(specs, snapshot, abilities)}
+    specs |= {
+        schema.key: schema for schema in _missing_schemas(specs, snapshot, abilities, settings)
+    }
 
     planner = _Planner(Situation(settings, abilities, snapshot, specs, losses))
     planned = planner.plan_all()
@@ -39,7 +44,10 @@ def plan(
     return Plan(
         spec_hash=digest([diff.desired for diff, _ in planned if diff.changes]),
         state_fingerprint=digest([diff.live for diff, own in planned if own]),
-        settings=settings,
+        settings=replace(settings, owners={}),  # they may be thousands, and decide no step
+        owned_tables=tuple(
+            pair for pair in owners.items() if snapshot[pair[0]].facts.kind in ("table", "view")
+        ),
         unmanaged_tables=tuple(it.name for it in others if not is_managed(it, settings.project)),
         orphaned_tables=tuple(it.name for it in orphans),
         in_sync=sum(not own for _, own in planned),
@@ -67,7 +75,7 @@ def _without_spec(specs: Mapping[str, Relation], snapshot: Snapshot) -> list[Rel
 
 
 def _missing_schemas(
-    specs: Mapping[str, Relation], snapshot: Snapshot, abilities: Abilities
+    specs: Mapping[str, Relation], snapshot: Snapshot, abilities: Abilities, settings: Settings
 ) -> Iterator[Schema]:
     for spec in specs.values():
         if spec.absent:
@@ -75,6 +83,9 @@ def _missing_schemas(
         catalog = spec.name.partition(".")[0]
         if isinstance(spec, Table | View) and spec.governed and spec.key not in snapshot:
             raise NotThereYet(f"{spec.name} does not exist yet, and another tool makes it")
+        for place in (catalog, spec.ref.parent) if abilities.needs_catalogs else ():
+            if place not in snapshot and (owner := settings.owners.get(place)):
+                raise NotThereYet(f"{place} does not exist yet, and {owner} makes it")
         if abilities.needs_catalogs and catalog not in snapshot and catalog not in specs:
             raise NotThereYet(
                 f"the catalog {catalog} does not exist, or you may not see it",

@@ -149,6 +149,9 @@ def remarks(plan: Plan) -> list[str]:
     )
     if plan.orphaned_tables:
         found.append(f"no spec any more, and kept: {some(plan.orphaned_tables)}")
+    for owner in sorted({owner for _, owner in plan.owned_tables}):
+        names = tuple(name for name, its_owner in plan.owned_tables if its_owner == owner)
+        found.append(f"made by {owner}: {some(names)}")
     if plan.unmanaged_tables:
         found.append(f"not managed by this project: {some(plan.unmanaged_tables)}")
     return list(map(one_line, found))

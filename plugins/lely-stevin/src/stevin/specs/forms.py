@@ -64,14 +64,17 @@ def _exactly_one(entry: object) -> None:
 
 
 @dataclass
-class FieldEntry:
+class NamedEntry:
     name: str
-    #: As text, such as `decimal(18,2)` or `array<string>`, or as a struct, array or map.
-    type: Type
     nullable: bool = True
     comment: str | None = None
     #: Its earlier name. Without this, a new name is a drop and an add.
     renamed_from: str | None = None
+
+
+@dataclass(kw_only=True)
+class FieldEntry(NamedEntry):
+    type: Type
 
 
 @dataclass
@@ -122,7 +125,10 @@ class IdentityEntry:
 
 
 @dataclass
-class ColumnEntry(FieldEntry):
+class ColumnEntry(NamedEntry):
+    #: As text, such as `decimal(18,2)` or `array<string>`, or as a struct, array or map. Left out
+    #: where another tool or a contract gives the table its shape.
+    type: Type | None = None
     #: SQL over the row: fills this column when it is new, or converts it when its type changes.
     using: Sql | None = None
     tags: Labels | None = None
@@ -211,7 +217,11 @@ class TaggedSpec(Spec):
 class TableSpec(TaggedSpec):
     #: catalog.schema.table
     table: str
-    columns: tuple[ColumnEntry, ...]
+    columns: tuple[ColumnEntry, ...] = ()
+    #: An ODCS data contract that gives the table its shape.
+    from_contract: str | None = None
+    #: Which of the contract's objects, if that is not its only one or the table's namesake.
+    port: str | None = None
     cluster_by: Literal["auto", "AUTO"] | Names = ()
     #: `[]` for none. Left out, the partitioning stays.
     partitioned_by: Names | None = None

@@ -58,6 +58,11 @@ def findings(
         yield from _repeated(("parameters",), (p.name for p in spec.parameters), "parameter")
     if isinstance(spec, Table) and not (spec.absent or spec.governed):
         yield from _table(spec, others)
+    elif isinstance(spec, Table):
+        yield from _siblings(spec.columns, None)
+        for call in (spec.row_filter, *(column.mask for column in spec.columns)):
+            if call and call.function:
+                yield from _name(("table",), call.function, "function")
     for aspect in not_managed:
         if at_key := _first_use(spec, aspect):
             yield Finding(at_key, f"this project leaves {aspect} to another tool (`manage:`)")

@@ -1,6 +1,6 @@
 """All of a project's specs, for one target."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,7 +12,7 @@ from stevin.model.order import Cycle, depths
 from stevin.model.relations import Relation
 from stevin.model.sqltext import SqlSyntaxError
 from stevin.specs import ddl, lint, yaml_specs
-from stevin.specs.owners import dbt_tables
+from stevin.specs.owners import dbt_tables, trespasses
 from stevin.specs.project import FILE_NAMES, Project, Target, UndefinedVariable, expanded, shown
 
 _ENDINGS = (".yml", ".yaml", ".sql")
@@ -43,6 +43,8 @@ class LoadedSpec:
 class Specs:
     loaded: tuple[LoadedSpec, ...]
     warnings: tuple[LelyError, ...] = ()
+    #: By key or pattern: who else owns it.
+    owners: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def relations(self) -> list[Relation]:
@@ -65,8 +67,10 @@ def load_specs(project: Project, target: Target, paths: Sequence[Path] = ()) -> 
             problem = f"{spec.relation.name} already has a spec, in {shown(first.path)}"
             errors.append(ConfigError(problem, place=spec.place()))
     relations = {key: spec.relation for key, spec in loaded.items()}
+    owners = owners_for(project, target)
     for spec in loaded.values():
-        for found in lint.findings(spec.relation, relations, project.not_managed):
+        own = lint.findings(spec.relation, relations, project.not_managed)
+        for found in (*own, *trespasses(spec.relation, owners)):
             problem_found = ConfigError(
                 found.message, place=spec.place(found.at), suggestion=found.suggestion
             )
@@ -77,7 +81,7 @@ def load_specs(project: Project, target: Target, paths: Sequence[Path] = ()) -> 
         cycle.place = loaded[cycle.keys[0]].place()
         errors.append(cycle)
     raise_all(errors)
-    return Specs(tuple(loaded.values()), tuple(warnings))
+    return Specs(tuple(loaded.values()), tuple(warnings), owners)
 
 
 def spec_files(entries: Iterable[Path]) -> Iterator[Path]:
@@ -107,7 +111,7 @@ def parse_spec(source: bytes, path: Path, project: Project, target: Target) -> L
     file = shown(path)
     if path.suffix.lower() != ".sql":
         node = parse_yaml(source, file)
-        return LoadedSpec(yaml_specs.read_spec(node, path.parent, target.vars), path, node)
+        return LoadedSpec(yaml_specs.read_spec(node, path.parent, target.vars, project), path, node)
     text = ""
     try:
         text = source.decode("utf-8-sig").replace("\r\n", "\n")

@@ -1,6 +1,6 @@
 """Who else owns an object: the project file says so, or a dbt manifest, or a bundle."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
 
@@ -8,6 +8,8 @@ import msgspec
 
 from lely.errors import ConfigError, Place
 from lely.toolkit.files import read_bytes
+from stevin.model.relations import Relation, Table
+from stevin.specs.lint import Finding
 from stevin.specs.project import shown
 
 _MOST_MANIFEST_BYTES = 1 << 30
@@ -19,6 +21,22 @@ def owner_of(key: str, owners: Mapping[str, str]) -> str | None:
         return owners.get(key)
     patterns = map(".".join, product(*((part, "*") for part in key.split("."))))
     return next((owners[pattern] for pattern in patterns if pattern in owners), None)
+
+
+def trespasses(spec: Relation, owners: Mapping[str, str]) -> Iterator[Finding]:
+    owner, governed = owner_of(spec.key, owners), isinstance(spec, Table) and spec.governed
+    if owner and (owner.lower() == "dbt" or not governed):
+        hint = "Take its spec away."
+        if owner.lower() == "dbt":
+            hint = "dbt makes it anew in each run, so put its tags and grants in dbt's config."
+        elif isinstance(spec, Table):
+            hint = "Without types, a spec can still say its comments, tags, masks and grants."
+        yield Finding((spec.kind,), f"{spec.name} belongs to {owner}", hint)
+    elif governed and not owner:
+        problem = "no column has a type, so the table must be dlt's or in `owned_elsewhere`"
+        yield Finding(("table",), problem, is_error=False)
+    if (former := getattr(spec, "renamed_from", None)) and (owner := owner_of(former, owners)):
+        yield Finding(("renamed_from",), f"{former} belongs to {owner}")
 
 
 class _Config(msgspec.Struct):

@@ -1,5 +1,6 @@
 """`stevin.yml`: the targets, and where the specs are."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from lely.errors import ConfigError, Place, UsageError, did_you_mean
 from lely.toolkit.documents import Located, parse_yaml, read, shape_of
 from lely.toolkit.files import read_bytes
 from stevin.model.plans import Aspect
+from stevin.specs.bundles import Bundle, BundleTarget, find_cli
 
 Mode = Literal["additive", "strict"]
 FILE_NAMES = ("stevin.yml", "stevin.yaml", "deltaplan.yml", "deltaplan.yaml")
@@ -60,6 +62,10 @@ class ProjectFile:
     #: The tool that makes each `catalog.schema.table`. `*` stands for a whole part.
     owned_elsewhere: Mapping[str, Located[str]] = field(default_factory=dict)
     dbt: DbtEntry | None = None
+    #: A databricks.yml, whose targets and variables are this project's too.
+    bundle: str | None = None
+    #: The principals that have each role of a data contract; `[]` for nobody.
+    contract_roles: Mapping[str, str | tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,9 @@ class Target:
     history_schema: str | None = None
     #: By key or pattern: who else owns it.
     owners: Mapping[str, str] = field(default_factory=dict)
+    #: A bundle's workspace, and the name by which it looks its warehouse up.
+    host: str | None = None
+    warehouse_name: str | None = None
 
 
 class UndefinedVariable(ConfigError):
@@ -111,6 +120,7 @@ def escaped(text: str) -> str:
 class Project:
     path: Path
     file: ProjectFile
+    bundle: Bundle | None = None
 
     @classmethod
     def load(cls, path: Path | str) -> "Project":
@@ -129,7 +139,19 @@ class Project:
         defaults = [entry for entry in file.targets.values() if entry.value and entry.value.default]
         if defaults[1:]:
             raise defaults[1].node.error("only one target can be the default")
-        return cls(path.absolute(), file)
+        bundle = Bundle.load(path.absolute().parent / file.bundle) if file.bundle else None
+        for name, entry in file.targets.items():
+            is_local = entry.value and entry.value.lakehouse
+            if bundle and name not in bundle.targets and not is_local:
+                problem, hint = (
+                    f"the bundle has no target '{name}'",
+                    did_you_mean(name, bundle.targets),
+                )
+                raise ConfigError(problem, place=entry.node.key_place, suggestion=hint)
+        project = cls(path.absolute(), file, bundle)
+        if file.contract_roles and "grants" in project.not_managed:
+            raise node.value["contract_roles"].error("these are grants, which `manage` rules out")
+        return project
 
     @classmethod
     def find(cls, start: Path | None = None) -> "Project":
@@ -155,34 +177,82 @@ class Project:
         return tuple(a for a in get_args(Aspect) if a in manage and not manage[a].value)
 
     @property
+    def targets(self) -> dict[str, TargetEntry]:
+        """The bundle's, and the file's own."""
+        own = {name: entry.value or TargetEntry() for name, entry in self.file.targets.items()}
+        return dict.fromkeys(self.bundle.targets if self.bundle else (), TargetEntry()) | own
+
+    @property
     def default(self) -> str | None:
-        targets = self.file.targets
-        marked = (name for name, entry in targets.items() if entry.value and entry.value.default)
-        return next(iter(targets)) if len(targets) == 1 else next(marked, None)
+        marked = (name for name, entry in self.targets.items() if entry.default)
+        if len(self.targets) == 1:
+            return next(iter(self.targets))
+        return next(marked, self.bundle.default if self.bundle else None)
+
+    def contract_roles(self, variables: Mapping[str, str]) -> dict[str, list[str]] | None:
+        """None where grants are another tool's."""
+        if "grants" in self.not_managed:
+            return None
+        return {
+            role: [expanded(who, variables) for who in ([said] if isinstance(said, str) else said)]
+            for role, said in self.file.contract_roles.items()
+        }
 
     def target(self, name: str | None = None) -> Target:
-        name, targets = name or self.default, self.file.targets
-        if name not in targets or name is None:
+        """From files alone. A bundle's names may differ in the workspace: see `resolve`."""
+        name = self._target_name(name)
+        return self._target(name, self._from_files(name, os.environ, exact=False))
+
+    def resolve(
+        self,
+        name: str | None = None,
+        *,
+        env: Mapping[str, str] = os.environ,
+        profile: str | None = None,
+    ) -> Target:
+        """The target to connect to. For a bundle this asks the Databricks CLI, if there is one."""
+        name = self._target_name(name)
+        entry = self.targets[name]
+        if self.bundle and not entry.lakehouse and (program := find_cli(env)):
+            from lely.databricks import DatabricksCli
+
+            cli = DatabricksCli((program,), profile or entry.profile, env)
+            return self._target(name, self.bundle.ask(name, cli))
+        return self._target(name, self._from_files(name, env, exact=not entry.lakehouse))
+
+    def _target_name(self, name: str | None) -> str:
+        name = name or self.default
+        if name not in self.targets or name is None:
             problem = f"there is no target '{name}'" if name else "name a target with -t"
-            hint = did_you_mean(name or "", targets) or "Add one under `targets:`."
+            hint = did_you_mean(name or "", self.targets) or "Add one under `targets:`."
             raise UsageError(problem, place=Place(shown(self.path)), suggestion=hint)
-        entry, history = targets[name].value or TargetEntry(), self.file.history_schema
+        return name
+
+    def _from_files(self, name: str, env: Mapping[str, str], *, exact: bool) -> BundleTarget:
+        return self.bundle.read(name, env, exact=exact) if self.bundle else BundleTarget()
+
+    def _target(self, name: str, bundle: BundleTarget) -> Target:
+        entry, history = self.targets[name], self.file.history_schema
+        variables = {**bundle.variables, **entry.vars}
+        owners = {
+            _name(key, owner.node.key_place, variables, "catalog.schema.table"): owner.value
+            for key, owner in self.file.owned_elsewhere.items()
+        }
         return Target(
             name,
-            entry.vars,
+            variables,
             self.root / Path(entry.lakehouse).expanduser() if entry.lakehouse else None,
-            entry.warehouse_id,
-            entry.profile,
+            entry.warehouse_id or bundle.variables.get("warehouse_id"),
+            entry.profile or (None if entry.lakehouse else bundle.profile),
             entry.mode,
             {
-                _name(key, mode.node.key_place, entry.vars): mode.value
+                _name(key, mode.node.key_place, variables): mode.value
                 for key, mode in self.file.schemas.items()
             },
-            _name(history.value, history.node.place, entry.vars) if history else None,
-            {
-                _name(key, owner.node.key_place, entry.vars, "catalog.schema.table"): owner.value
-                for key, owner in self.file.owned_elsewhere.items()
-            },
+            _name(history.value, history.node.place, variables) if history else None,
+            owners | dict.fromkeys(bundle.declared, "the bundle"),
+            bundle.host,
+            bundle.warehouse_name,
         )
 
 

@@ -4,13 +4,20 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from lely.errors import did_you_mean
+from msgspec.structs import replace
+
+from lely.errors import ConfigError, LelyError, did_you_mean, raise_all
 from lely.toolkit.documents import Node, Reader, SchemaWriter, Shape, read, shape_of
 from stevin.model import relations as model
 from stevin.model.relations import Relation
-from stevin.model.types import NO_MASK, Column, Identity, Mask
-from stevin.specs import forms, seeds
-from stevin.specs.project import UndefinedVariable, expanded
+from stevin.model.types import NO_MASK, VOID, Column, Identity, Mask, by_name
+from stevin.specs import contracts, forms, seeds
+from stevin.specs.aspects import without_aspects
+from stevin.specs.project import Project, UndefinedVariable, expanded
+
+_NOT_WITH_A_CONTRACT = ("constraints", "seed", "renamed_from")
+_SHAPE = (*_NOT_WITH_A_CONTRACT, "cluster_by", "partitioned_by", "properties", "location", "hooks")
+_ON_ANY_COLUMN = ("name", "comment", "tags", "mask")
 
 
 class _Expanding(Reader):
@@ -29,7 +36,7 @@ class _Expanding(Reader):
         return super().read(shape, node)
 
 
-def read_spec(node: Node, folder: Path, variables: Mapping[str, str]) -> Relation:
+def read_spec(node: Node, folder: Path, variables: Mapping[str, str], project: Project) -> Relation:
     keys = node.value if isinstance(node.value, dict) else {}
     kind = next((kind for kind in forms.FORMS if kind in keys), None)
     if kind is None:
@@ -45,7 +52,19 @@ def read_spec(node: Node, folder: Path, variables: Mapping[str, str]) -> Relatio
         "owner": model.principal(spec.owner) if spec.owner else None,
     }
     match spec:
+        case forms.TableSpec() if spec.from_contract:
+            _check_shapeless(node, "the contract gives that", _NOT_WITH_A_CONTRACT)
+            return _with_contract(
+                _table(spec, folder, common), spec, node, folder, project, variables
+            )
+        case forms.TableSpec() if spec.port:
+            raise node.value["port"].error("`port` goes with `from_contract`")
+        case forms.TableSpec() if not any(column.type for column in spec.columns):
+            _check_shapeless(node, "no column has a type, so another tool makes the table", _SHAPE)
+            return replace(_table(spec, folder, common), governed=True)
         case forms.TableSpec():
+            untyped = (c for c in node.value["columns"].value if not c.plain.get("type"))
+            raise_all(column.error("'type' is required") for column in untyped)
             return _table(spec, folder, common)
         case forms.ViewSpec():
             return model.View(query=spec.query, properties=spec.properties, **common)
@@ -60,6 +79,48 @@ def read_spec(node: Node, folder: Path, variables: Mapping[str, str]) -> Relatio
         "catalog": model.Catalog,
     }
     return places[kind](**common, **{"location": spec.location})
+
+
+def _check_shapeless(node: Node, why: str, keys: Collection[str]) -> None:
+    said = [(key, value) for key, value in node.value.items() if key in keys]
+    for column in node.value["columns"].value if "columns" in node.value else ():
+        said += [(key, it) for key, it in column.value.items() if key not in _ON_ANY_COLUMN]
+    raise_all(ConfigError(f"'{key}' cannot be here: {why}", place=it.key_place) for key, it in said)
+
+
+def _with_contract(
+    own: model.Table,
+    spec: forms.TableSpec,
+    node: Node,
+    folder: Path,
+    project: Project,
+    variables: Mapping[str, str],
+) -> model.Table:
+    """The contract's table, with what the spec adds."""
+    try:
+        path, roles = folder / str(spec.from_contract), project.contract_roles(variables)
+        table = contracts.contract_table(path, own.name, spec.port, roles)
+    except LelyError as error:
+        error.place = error.place or node.value["from_contract"].place
+        raise
+    table = without_aspects(table, project.not_managed)
+    columns = by_name(table.columns)
+    for at, said in enumerate(own.columns):
+        if not (it := columns.get(key := said.name.lower())):
+            problem = f"the contract has no column '{said.name}'"
+            raise node.value["columns"].value[at].error(problem, did_you_mean(key, columns))
+        tags, comment = {**it.tags, **said.tags}, said.comment or it.comment
+        columns[key] = replace(it, tags=tags, comment=comment, mask=said.mask)
+    keeps_partitions = own.partitioned_by is None and not (own.cluster_by or own.cluster_auto)
+    return replace(
+        own,
+        columns=tuple(columns.values()) if own.columns else table.columns,
+        comment=own.comment or table.comment,
+        tags={**table.tags, **own.tags},
+        grants={**table.grants, **own.grants},
+        partitioned_by=table.partitioned_by if keeps_partitions else own.partitioned_by,
+        constraints=table.constraints,
+    )
 
 
 def _grants(entries: tuple[forms.GrantEntry, ...], node: Node) -> dict[str, tuple[str, ...]]:
@@ -98,7 +159,7 @@ def _table(spec: forms.TableSpec, folder: Path, common: dict[str, Any]) -> model
 def _column(entry: forms.ColumnEntry) -> Column:
     return Column(
         entry.name,
-        entry.type,
+        entry.type or VOID,
         entry.nullable,
         entry.comment or None,
         entry.renamed_from,
