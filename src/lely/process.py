@@ -134,7 +134,8 @@ def _start(
         )
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
-        raise ProcessError(f"cannot run '{args[0]}': {reason}", suggestion=hint or None) from None
+        advice = hint if hint and isinstance(error, FileNotFoundError) else None
+        raise ProcessError(f"cannot run '{args[0]}': {reason}", suggestion=advice) from None
 
 
 def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:

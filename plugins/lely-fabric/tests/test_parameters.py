@@ -172,3 +172,15 @@ def test_a_type_matches_in_any_case_and_a_rule_that_covers_nothing_is_pointed_ou
     assert step["plan"]["notes"] == ["the rule at parameter.yml:6 covers no file"]
     site.apply()
     assert fabric["N.Notebook"].text().endswith("prod\n")
+
+
+def test_a_replacement_in_yaml_leaves_the_other_values_as_they_are_spelled(site):
+    settings = "base: &base {pool: dev, runtime: 1.10, code: 010}\nown: {<<: *base}\nsame: *base\n"
+    site.item("Spark.Environment", {"Setting/Sparkcompute.yml": settings})
+    site.parameters(key_value_replace=[{"find_key": "$.own.pool", "replace_value": {"_ALL_": "p"}}])
+    site.apply()
+    sent = yaml.load(
+        site.server["Spark.Environment"].text("Setting/Sparkcompute.yml"), yaml.BaseLoader
+    )
+    base = {"pool": "dev", "runtime": "1.10", "code": "010"}
+    assert sent == {"base": base, "own": base | {"pool": "p"}, "same": base}

@@ -7,12 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
-
 from lely.errors import ConfigError
 from lely.toolkit.documents import Located, Node, load_yaml, parse_yaml, read, shape_of
 from lely_fabric.model import SourceItem
-from lely_fabric.parts import json_of, json_text
+from lely_fabric.parts import json_of, json_text, yaml_with
 
 Names = str | tuple[str, ...] | None
 #: From a value as it is written to what it stands for.
@@ -120,10 +118,10 @@ class KeyValueReplace(Rule):
         if not matches:
             return text
         new = _filled(value, expand)
+        if is_yaml:
+            return yaml_with(text, [match.parts for match in matches], new)
         for match in matches:
             match.parent.obj[match.parts[-1]] = new
-        if is_yaml:
-            return yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
         return json_text(document)
 
     def _matches(self, document: Any) -> list[Any]:

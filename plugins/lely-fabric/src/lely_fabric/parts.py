@@ -1,13 +1,17 @@
 """The files of a definition: as text, without what Fabric rewrites, as a digest and as a diff."""
 
+import copy
 import hashlib
+import io
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import Any, TypeAlias
 
 import msgspec
+import yaml
 
 from lely.toolkit.masking import mask
 
@@ -156,3 +160,26 @@ def _line_diff(old: bytes, new: bytes) -> list[str]:
     if min(len(left), len(right)) * len(changed) > _DIFF_WORK:
         return []
     return list(unified_diff(left, right, n=1, lineterm=""))[2:]
+
+
+def yaml_with(text: str, paths: Iterable[Sequence[int | str]], value: Any) -> str:
+    """The document with this value at each path. The rest keeps its spelling, such as `1.10`."""
+
+    def replaced(node: Any, path: Sequence[int | str]) -> Any:
+        if not path:
+            return yaml.SafeDumper(io.StringIO(), sort_keys=False).represent_data(value)
+        node = copy.copy(node)  # an alias shares it with another place
+        if isinstance(node, yaml.SequenceNode):
+            items = enumerate(node.value)
+            node.value = [replaced(it, path[1:]) if at == path[0] else it for at, it in items]
+        elif isinstance(node, yaml.MappingNode):
+            node.value = list(node.value)
+            yaml.SafeLoader("").flatten_mapping(node)
+            pairs = {key.value: (key, it) for key, it in node.value}.values()
+            node.value = [
+                (k, replaced(it, path[1:]) if k.value == path[0] else it) for k, it in pairs
+            ]
+        return node
+
+    root = reduce(replaced, paths, next(yaml.compose_all(text, yaml.CSafeLoader)))
+    return str(yaml.serialize(root, allow_unicode=True))
