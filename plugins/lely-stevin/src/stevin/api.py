@@ -7,7 +7,7 @@ apply(plan(project, target, backend), backend)
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,9 @@ from msgspec.structs import replace
 from lely.errors import ConfigError, LelyError, Refused, raise_all
 from lely.toolkit.documents import SchemaWriter, shape_of
 from stevin.backends.protocol import Backend, RunRecord, StepRecord
+from stevin.checking.access import Access, access
+from stevin.checking.bench import Result, scratch_name, tried
+from stevin.checking.probes import PROBES
 from stevin.errors import StalePlan
 from stevin.existing.adopting import Adoption, adoption
 from stevin.existing.importing import Imported, import_schema
@@ -37,6 +40,8 @@ if TYPE_CHECKING:
     from lely.databricks import Connection
 
 __all__ = [
+    "PROBES",
+    "Access",
     "Adoption",
     "Applied",
     "Backend",
@@ -45,11 +50,13 @@ __all__ = [
     "Project",
     "Rehearsal",
     "RestorePoint",
+    "Result",
     "RunRecord",
     "Settings",
     "Specs",
     "StepRecord",
     "Target",
+    "access",
     "adopt",
     "apply",
     "connect",
@@ -74,6 +81,7 @@ __all__ = [
     "run_steps",
     "spec_schema",
     "validate",
+    "verify",
     "warehouse",
 ]
 
@@ -289,6 +297,22 @@ def run_steps(target: Target, backend: Backend, run_id: str) -> list[StepRecord]
 def force_unlock(target: Target, backend: Backend) -> str | None:
     """Free the target's lock, and say which run had it."""
     return history_of(backend).force_unlock(target.name)
+
+
+def verify(
+    backend: Backend,
+    schema: str,
+    *,
+    principal: str = "account users",
+    slow: bool = False,
+    undrop: bool = True,
+    create_policy: bool = False,
+    keep: bool = False,
+) -> Generator[Result, None, None]:
+    """Try each of `PROBES` in a new schema, which is dropped when the last result is taken."""
+    asked = {"--slow": slow, "--undrop": undrop, "--create-policy": create_policy}
+    flags = {flag for flag, given in asked.items() if given}
+    yield from tried(PROBES, backend, scratch_name(schema), principal, flags, keep)
 
 
 def project_schema() -> dict[str, Any]:

@@ -60,6 +60,9 @@ class Unity:
         self.logs = {}
         #: By table: the names of its attribute-based policies.
         self.policies = {}
+        #: By name: each policy as REST describes it.
+        self.policy_details = {}
+        self.dropped = {}
         self._databases = {}
 
     def rows(self, name):
@@ -134,7 +137,35 @@ class Unity:
             self.execute(cursor.until(";"))
             cursor.expect(";")
 
+    def _create_policy(self, cursor):
+        name = cursor.name()
+        cursor.expect("ON")
+        on = self.named(cursor)
+        kind = f"{cursor.name()}_{cursor.name()}"
+        function = self.named(cursor, "function").name
+        cursor.expect("TO")
+        self.policy_details[name] = {
+            "name": name,
+            "policy_type": f"POLICY_TYPE_{kind}",
+            "on_securable_type": on.kind.upper(),
+            "on_securable_fullname": on.name,
+            kind.lower(): {"function_name": function},
+            "to_principals": [cursor.name()],
+            "except_principals": [cursor.name()] if cursor.accept("EXCEPT") else [],
+        }
+        cursor.expect("FOR TABLES")
+        if cursor.accept("MATCH COLUMNS"):
+            cursor.until()
+        self.policies.setdefault(on.name, []).append(name)
+
+    def policies_on(self, name):
+        names = (*self.policies.get(name, ()), *self.policies.get(name.rpartition(".")[0], ()))
+        return [self.policy_details.get(it, {"name": it}) for it in names]
+
     def do_create(self, cursor):
+        if cursor.accept("POLICY"):
+            self._create_policy(cursor)
+            return
         again = Cursor(cursor.text)
         replaces, if_new = again.sees("OR REPLACE", 1), again.sees("IF NOT EXISTS", 2)
         it = replace(ddl.read_create(again), owner=USER)
@@ -207,13 +238,23 @@ class Unity:
 
     def do_drop(self, cursor):
         it = self.named(cursor)
+        for other in [*self.objects.values()] if cursor.accept("CASCADE") else ():
+            if other.ref.parent == it.name:
+                del self.objects[other.key]
+                self.logs.pop(other.key, None)
         require(
             all(other.ref.parent != it.name for other in self.objects.values()), "SCHEMA_NOT_EMPTY"
         )
         self._unlink(it.name)
         del self.objects[it.key]
-        self.logs.pop(it.key, None)
+        self.dropped[it.key] = it, self.logs.pop(it.key, None)
         self._databases.clear()
+
+    def do_undrop(self, cursor):
+        cursor.expect("TABLE")
+        table, log = self.dropped.pop(cursor.object_name())
+        self.logs[table.name] = log
+        self.put(table)
 
     def do_alter(self, cursor):
         it = self.named(cursor)
@@ -355,7 +396,14 @@ class Unity:
                 {"key": k, "value": v} for k, v in self.named(cursor, "table").properties.items()
             ]
         cursor.expect("EFFECTIVE POLICIES ON")
-        return [{"Policy Name": name} for name in self.policies.get(self.named(cursor).name, ())]
+        return [
+            {
+                "Policy Name": it["name"],
+                "Policy Type": it.get("policy_type", "").removeprefix("POLICY_TYPE_"),
+                **{key: it.get(key) for key in ("on_securable_type", "on_securable_fullname")},
+            }
+            for it in self.policies_on(self.named(cursor).name)
+        ]
 
 
 def _with_intervals(sql):

@@ -138,6 +138,10 @@ class Warehouse(Workspace):
     def list_warehouses(self, request):
         return {"warehouses": [{"id": "loopback", "name": "Shared"}]}
 
+    @route("GET", UNITY + "/policies/TABLE/([^/]+)")
+    def list_policies(self, request, name):
+        return {"policies": self.engine.policies_on(name)}
+
     @route("GET", UNITY + "/catalogs")
     def list_catalogs(self, request):
         return {"catalogs": [{"name": name} for name in self.engine.objects if "." not in name]}

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from stevin import __version__
-from stevin.cli import changing, existing, looking
+from stevin.cli import changing, checking, existing, looking, serving
 
 app = typer.Typer(
     help="Plan and apply for Delta tables.",
@@ -45,15 +45,19 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "plan": looking.plan,
     "rehearse": existing.rehearse,
     "show": looking.show,
+    "ui": serving.ui,
     "apply": changing.apply,
     "drift": looking.drift,
     "import": existing.import_schema,
     "adopt": existing.adopt,
     "list": looking.list_objects,
     "rows": looking.rows,
+    "access": checking.access,
     "history": looking.history,
     "rollback": changing.rollback,
     "force-unlock": changing.force_unlock,
+    "doctor": checking.doctor,
+    "verify": checking.verify,
     "schema": looking.schema,
     "version": version,
 }

@@ -8,11 +8,10 @@ from typer import Argument, Option
 
 from lely.errors import ConfigError, LelyError, UsageError, raise_all
 from lely.toolkit.files import write_file
-from lely.toolkit.terminal import Line
-from lely.toolkit.text import count, one_line
+from lely.toolkit.text import count
 from stevin import api
 from stevin.cli import shared
-from stevin.cli.shared import Config, Debug, Parallel, Profile, Select, Target, Warehouse
+from stevin.cli.shared import Config, Debug, Parallel, Profile, Select, Target, Warehouse, line
 from stevin.model import Step
 from stevin.render.tree import summary_line
 from stevin.specs.project import shown
@@ -52,19 +51,19 @@ def import_schema(
         opened = shared.connected(project, target, warehouse_id, profile, parallel)
         folder = output and output.absolute()
         done = api.import_schema(*opened, schema, folder=folder, format=format, force=force)
-        lines = [_line(f"+ {shown(path)}", "green") for path in done.written]
+        lines = [line(f"+ {shown(path)}", "green") for path in done.written]
         if new and not output:
             write_file(project.path, new)
-            lines.append(_line("+ stevin.yml", "green"))
+            lines.append(line("+ stevin.yml", "green"))
         way_out = "`stevin adopt` brings it up to date, and --force replaces it"
-        lines += [_line(f"kept {shown(path)}: {way_out}", "yellow") for path in done.kept]
-        lines += [_line(f"no spec for {key}: {why}", "yellow") for key, why in done.skipped.items()]
+        lines += [line(f"kept {shown(path)}: {way_out}", "yellow") for path in done.kept]
+        lines += [line(f"no spec for {key}: {why}", "yellow") for key, why in done.skipped.items()]
         summary = (
             f"Wrote {count(len(done.written), 'spec')} · {len(done.unchanged)} unchanged · "
             f"{len(done.kept)} kept · {len(done.skipped)} skipped"
         )
         terminal.progress(None)
-        terminal.show([*lines, _line(summary, "bold")])
+        terminal.show([*lines, line(summary, "bold")])
 
 
 def _first_project(
@@ -103,14 +102,14 @@ def adopt(
         for file in found.files:
             name, texts = shown(file.path), (file.before.splitlines(), file.after.splitlines())
             edits = unified_diff(*texts, name, name, lineterm="") if diff else [f"~ {name}"]
-            lines += [_line(edit, colours.get(edit[0], "")) for edit in edits]
+            lines += [line(edit, colours.get(edit[0], "")) for edit in edits]
         lines += [
-            _line(f"left for apply, {key}: {', '.join(titles)}", "dim")
+            line(f"left for apply, {key}: {', '.join(titles)}", "dim")
             for key, titles in found.left.items()
         ]
         summary = f"{'Would edit' if dry_run else 'Edited'} {count(len(found.files), 'spec')}."
         terminal.progress(None)
-        terminal.show([*lines, _line(summary, "bold")])
+        terminal.show([*lines, line(summary, "bold")])
         raise_all(
             LelyError(f"{key} cannot be adopted: {why}", suggestion="Its file is as it was.")
             for key, why in found.refused.items()
@@ -142,24 +141,20 @@ def rehearse(
         terminal.progress(None)
         terminal.show(
             [
-                _line(summary_line(it.plan), "bold"),
-                *(_line(f"✓ {named(step)}") for step in it.ran),
+                line(summary_line(it.plan), "bold"),
+                *(line(f"✓ {named(step)}") for step in it.ran),
                 *(
-                    _line(f"not rehearsed: {named(r.step)}: {r.why}", "yellow")
+                    line(f"not rehearsed: {named(r.step)}: {r.why}", "yellow")
                     for r in it.not_rehearsed
                 ),
                 *(
-                    _line(f"apply checks {step.table} for rows that {guard.problem}", "dim")
+                    line(f"apply checks {step.table} for rows that {guard.problem}", "dim")
                     for step in steps
                     for guard in step.guards
                 ),
-                *(_line(f"failed: {named(r.step)}: {r.why}", "red") for r in it.failed),
-                *(_line(f"in the next plan: {named(step)}", "red") for step in it.left),
-                _line(result, "green") if it.ok else _line("The plan does not run through.", "red"),
+                *(line(f"failed: {named(r.step)}: {r.why}", "red") for r in it.failed),
+                *(line(f"in the next plan: {named(step)}", "red") for step in it.left),
+                line(result, "green") if it.ok else line("The plan does not run through.", "red"),
             ]
         )
     raise SystemExit(0 if it.ok else 1)
-
-
-def _line(text: str, style: str = "") -> Line:
-    return [(one_line(text), style)]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from lely.errors import ConfigError, LelyError
+from lely.errors import ConfigError
 from lely.toolkit.commands import to_json
 from lely.toolkit.masking import mask_data
 from lely.toolkit.text import count
@@ -26,7 +26,6 @@ from stevin.cli.shared import (
     Warehouse,
 )
 from stevin.model.state import to_data
-from stevin.specs.loading import selected
 
 
 def validate(
@@ -139,18 +138,7 @@ def rows(
     """Show some of a table's rows."""
     with shared.command(debug, "Reading") as terminal:
         project, chosen, backend = shared.opened(config, target, warehouse_id, profile)
-        if table.count(".") < 2:
-            tables = [
-                it
-                for it in api.load_specs(project, chosen).relations
-                if it.kind in ("table", "view")
-            ]
-            table, *others = (it.name for it in selected(tables, [table]))
-            if others:
-                raise LelyError(
-                    f"that could be {table} or {others[0]}", suggestion="Give the full name."
-                )
-        header, found = backend.rows(table.lower(), limit)
+        header, found = backend.rows(shared.table_name(project, chosen, table), limit)
         if json:
             terminal.document(
                 to_json(mask_data([dict(zip(header, row, strict=True)) for row in found]))

@@ -16,6 +16,7 @@ from lely.toolkit.text import one_line
 from stevin import api
 from stevin.errors import Blocked, DestructiveRefused, NotThereYet, StalePlan
 from stevin.render import formats
+from stevin.specs.loading import selected
 
 DRIFT = 2
 _EXIT_CODES = {StalePlan.code: 3, Blocked.code: 3, DestructiveRefused.code: 4, NotThereYet.code: 5}
@@ -85,6 +86,22 @@ def connected(
         target,
         api.connect(project, target, profile=profile, warehouse_id=warehouse_id, parallel=parallel),
     )
+
+
+def table_name(project: api.Project, target: api.Target, said: str) -> str:
+    """A full name, or the end of one that has a spec."""
+    if said.count(".") >= 2:
+        return said.lower()
+    specs = api.load_specs(project, target).relations
+    first, *others = selected([it for it in specs if it.kind in ("table", "view")], [said])
+    if others:
+        problem = f"that could be {first.name} or {others[0].name}"
+        raise LelyError(problem, suggestion="Give the full name.")
+    return first.name
+
+
+def line(text: str, style: str = "") -> Line:
+    return [(one_line(text), style)]
 
 
 def read_plan(path: Path) -> api.Plan:

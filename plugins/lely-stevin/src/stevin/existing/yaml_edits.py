@@ -26,7 +26,8 @@ class _Entry(NamedTuple):
 
 def edited_yaml(text: str, old: Data, new: Data, respell: Respell) -> str:
     """`old` is what the text says. A key that neither `old` nor `new` has is left alone."""
-    editor, root = _Editor(text + "\n", respell), yaml.compose(text, yaml.SafeLoader)
+    root: Any = yaml.compose(text, yaml.SafeLoader)
+    editor = _Editor(text + "\n", respell)
     start, end = root.start_mark.index, editor.end(root)
     if (middle := editor.merged(root, old, new)) is None:
         raise ValueError("a part of it comes from an alias or a merge key")

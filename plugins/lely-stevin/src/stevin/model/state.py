@@ -89,6 +89,23 @@ class Pending(Frozen, frozen=True, omit_defaults=True):
 NOTHING_PENDING = Pending(1)
 
 
+class Policy(Frozen, frozen=True):
+    """An attribute-based row filter or column mask. All but its name may be unknown."""
+
+    name: str
+    kind: str = ""
+    #: The catalog, schema or table that it is set on, and which of those that is.
+    on: str = ""
+    level: str = ""
+    function: str | None = None
+    to: tuple[str, ...] = ()
+    excepted: tuple[str, ...] = msgspec.field(name="except", default=())
+    when: str | None = None
+    match_columns: tuple[str, ...] = ()
+    on_column: str | None = None
+    comment: str | None = None
+
+
 class Facts(Frozen, frozen=True):
     """What is known of an object besides its definition."""
 
@@ -103,8 +120,8 @@ class Facts(Frozen, frozen=True):
     features: tuple[str, ...] = ()
     #: Why no spec can describe it, such as "it is a streaming table".
     unmodelled: tuple[str, ...] = ()
-    #: The names of the attribute-based policies in force.
-    policies: tuple[str, ...] = ()
+    #: Those in force on it. They are read only by `examine`.
+    policies: tuple[Policy, ...] = ()
     policies_unread: bool = False
     #: The tables whose foreign keys refer to it.
     referenced_by: tuple[str, ...] = ()

@@ -59,7 +59,7 @@ def unsafe_to_copy(table: Table, facts: Facts, abilities: Abilities) -> str | No
         return None
     if table.protected or facts.policies:
         through = (
-            f"the policy {facts.policies[0]}" if facts.policies else "its masks and row filter"
+            f"the policy {facts.policies[0].name}" if facts.policies else "its masks and row filter"
         )
         return (
             f"a copy reads this table through {through}, so it would store masked values and drop "

@@ -79,7 +79,7 @@ def spec_data(it: Relation, spelling: Spelling) -> Data:
 
 
 def _column(it: Column, spelling: Spelling, typed: bool) -> Data:
-    data = _field(it) if typed else {"name": escaped(it.name), "comment": _text(it.comment)}
+    data: Data = _field(it) if typed else {"name": escaped(it.name), "comment": _text(it.comment)}
     data |= {key: _text(getattr(it, key)) for key in ("using", "generated", "default")}
     if it.identity:
         how = "always" if it.identity.always else "by_default"
@@ -152,7 +152,8 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 def yaml_text(data: Any, *, flow: bool = False, open_items: bool = False) -> str:
     """One line with `flow`. Otherwise each innermost collection is, but for `open_items`."""
-    dumper = _Dumper(StringIO(), default_flow_style=flow or None, sort_keys=False)
+    dumper = _Dumper(StringIO(), sort_keys=False)
+    dumper.default_flow_style = flow or None  # type: ignore[assignment]
     node: Any = dumper.represent_data(data)
     node.flow_style = flow
     for item in node.value if open_items else ():

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from lely.databricks import Connection
 from stevin.backends.databricks.findings import Findings, checks_in
 from stevin.backends.databricks.history import DeltaHistory
+from stevin.backends.databricks.policies import policies_on
 from stevin.backends.databricks.survey import Survey, paged
 from stevin.backends.databricks.warehouse import StatementFailed, Warehouse
 from stevin.backends.protocol import History, with_references
@@ -125,10 +126,8 @@ class DatabricksBackend:
         with suppress(StatementFailed):  # without a version, the planner refuses to copy
             facts = replace(facts, delta_version=self.commits(live.relation.name)[-1].version)
         try:
-            found = self.warehouse.read(
-                f"SHOW EFFECTIVE POLICIES ON TABLE {full_name(live.relation.name)}"
-            )
-            facts = replace(facts, policies=tuple(row["Policy Name"] for row in found))
+            found = policies_on(live.relation.name, self.warehouse, self.connection.http)
+            facts = replace(facts, policies=found)
         except StatementFailed as error:
             facts = replace(facts, policies_unread=not error.means(*_NO_POLICIES))
         return replace(live, facts=facts)
