@@ -65,6 +65,7 @@ def test_mistakes_are_located_and_come_together(local):
         (lambda it: it.taxonomy(category("a", None, "email")), "this can mean two things"),
         (lambda it: it.taxonomy(category("a", "hash", parent="a")), "a → a"),
         (lambda it: it.rbac(role("a"), role("a")), "the role 'a' is already declared"),
+        (lambda it: it.rbac(role("a", "view gold.* SELECT")), "no resource type 'view'"),
         (lambda it: it.configure(path="elsewhere"), "there is no workspace file here"),
         (lambda it: it.configure(warehouse_id="w"), "give only one of"),
         (lambda it: it.configure(select=["sales"]), "not a TYPE:NAME address"),

@@ -1,5 +1,7 @@
 """Users, groups, service principals and memberships."""
 
+from govern_kit.estates import role
+
 MANAGED = {"lifecycle": "managed"}
 ANN = {"email": "Ann@example.com", "display_name": "Ann", **MANAGED}
 
@@ -102,3 +104,29 @@ def test_a_new_spelling_deletes_nothing(remote):
         remote.workspace(principals={"users": [ANN], "groups": [group]})
         remote.apply("--allow-destructive")
     assert remote.account.members("Team") == {"ann@example.com"}
+
+
+def assign(estate, *assignments):
+    """Each is a principal, its type, and the schema that it may read."""
+    roles = [role(it, f"schema sales.{it} SELECT") for it in ("gold", "raw")]
+    listed = [{"principal": who, "type": kind, "roles": [it]} for who, kind, it in assignments]
+    estate.write("platform/governance/rbac.yml", {"rbac": {"roles": roles, "assignments": listed}})
+
+
+def test_a_new_service_principal_gets_nothing_of_a_group_with_its_name(remote):
+    remote.schemas("gold", "raw", principals={"service_principals": [{"name": "etl", **MANAGED}]})
+    assign(remote, ("etl", "group", "gold"), ("ETL", "service_principal", "raw"))
+    remote.apply()
+    number = remote.account.named("ServicePrincipals")["etl"]["applicationId"]
+    assert list(remote.grants("sales.gold")) == ["etl"]
+    assert list(remote.grants("sales.raw")) == [number]
+
+
+def test_a_service_principal_that_is_not_listed_is_looked_up(remote):
+    known = "0a1b2c3d-0000-4000-8000-00000000000f"
+    assign(remote, ("etl", "service_principal", "raw"), (known, "service_principal", "gold"))
+    assert "the account has no service_principal:etl" in remote.refused()
+    number = remote.account.add("ServicePrincipals", "etl")["applicationId"]
+    remote.apply()
+    assert list(remote.grants("sales.raw")) == [number]
+    assert list(remote.grants("sales.gold")) == [known]

@@ -7,7 +7,7 @@ from govern_kit.estates import category, role
 from govern_kit.sail import sail
 from stevin_kit.alterations import SqlError
 
-from stevin.model import Function, Mask, Parameter, parse_type
+from stevin.model import Catalog, Function, Mask, Parameter, Schema, View, parse_type
 from stevin.model import operations as op
 
 PEOPLE = "sales.gold.people"
@@ -117,6 +117,74 @@ def test_no_access_is_given_while_a_column_cannot_be_masked(local, categories, s
     local.taxonomy(*categories)
     assert said in local.refused()
     assert local.grants("sales.gold") == {}
+
+
+def test_a_field_that_a_pattern_names_blocks_until_its_column_is_masked(estate):
+    estate.apply()
+    nested = "array<struct<home:struct<EMail:string>>>"
+    estate.table(PEOPLE, email="string", contacts=nested, extra="map<string,string>")
+    estate.rbac(role("reader", "schema gold SELECT"), team="reader")
+    estate.taxonomy(category("pii", "redact", "*mail", "val*"))
+    assert f"the field email in {PEOPLE}.contacts would stay readable" in estate.refused()
+    assert estate.grants("sales.gold") == {}
+    estate.taxonomy(category("pii", "redact", "*mail", "val*", "contacts"))
+    estate.apply()
+    assert list(estate.masks(PEOPLE)) == ["email", "contacts"]
+
+
+def test_a_view_that_a_pattern_takes_in_is_pointed_out(local):
+    with_people(local)
+    local.create(*(View(name=f"sales.{it}.v", query="SELECT 1 AS email") for it in ("gold", "raw")))
+    local.taxonomy(category("pii", "redact", "gold.*.email", "gold.*.phone"))
+    (note,) = (it for it in local.plan()["notes"] if "a view takes no mask" in it)
+    assert note.endswith(": sales.gold.v")
+
+
+def test_a_catalog_that_only_a_role_names_is_masked_too(local):
+    with_people(local)
+    for name in ("hr", "system"):
+        local.create(Catalog(name=name), Schema(name=f"{name}.s"))
+        local.table(f"{name}.s.t", email="string")
+    local.rbac(role("reader", "schema hr.s SELECT", "schema system.s SELECT"), team="reader")
+    local.taxonomy(category("pii", "redact", "email"))
+    local.apply()
+    assert (local.masks("hr.s.t"), local.masks("system.s.t")) == ({"email": "hr.s.mask_redact"}, {})
+
+
+@pytest.mark.parametrize("weaker", [{"strategy": "partial"}, {"visible_to": ["everyone"]}])
+def test_changing_a_rule_is_destructive(local, weaker):
+    with_people(local)
+    local.taxonomy(category("pii", "secret", "email"), rules=[RULE])
+    local.apply()
+    local.taxonomy(category("pii", "secret", "email"), rules=[RULE | weaker])
+    assert "access:function:sales.gold.mask_secret" in local.refused()
+
+
+def test_select_gives_no_access_before_a_mask(local):
+    with_people(local)
+    local.rbac(role("reader", "schema gold SELECT"), team="reader")
+    local.configure(select=["rbac_role:reader"])
+    local.taxonomy(category("pii", "hash", "born"))
+    assert "takes only text" in local.refused()
+    local.taxonomy(category("pii", "redact", "email"))
+    assert f"column_mask:{PEOPLE}:email must be set before access is given" in local.refused()
+    for address in ("classification:pii", "rbac_role:reader"):
+        assert local.grants("sales.gold") == {}
+        local.configure(select=[address])
+        local.apply()
+    assert local.grants("sales.gold") == {"team": {"SELECT", "USE SCHEMA"}}
+
+
+def test_restore_gives_no_access_before_a_mask(local):
+    with_people(local)
+    local.rbac(role("reader", "schema gold SELECT", "schema raw SELECT"), team="reader")
+    local.apply()
+    for schema in ("sales.gold", "sales.raw"):
+        local.by_hand("schema", schema, op.Revoke("team", ("SELECT",)))
+    local.taxonomy(category("pii", "redact", "email"))
+    local.lely("restore", "--yes")
+    assert local.grants("sales.gold") == {"team": {"USE SCHEMA"}}
+    assert local.grants("sales.raw") == {"team": {"SELECT", "USE SCHEMA"}}
 
 
 def test_a_mask_that_fails_leaves_no_grant(remote):

@@ -3,7 +3,7 @@
 import msgspec
 
 from lely.errors import UsageError
-from lely_govern.claims import Claim
+from lely_govern.claims import Claim, lineage
 from lely_govern.patterns import Tree
 from lely_govern.site import Site
 from lely_govern.survey import survey
@@ -31,15 +31,15 @@ def who(site: Site, written: str) -> list[Access]:
     claims = found.compiled.claims
     if not (name in found.snapshot or {f"catalog:{name}", f"schema:{name}"} & claims.keys()):
         raise UsageError(Tree(key.split(".") for key in found.snapshot).absence(parts))
-    lineage = [".".join(parts[: at + 1]) for at in range(len(parts))]
+    names = lineage(name)
     held = {
         grant.key: grant
-        for above in lineage
+        for above in names
         if (live := found.live.get(above))
         for principal, privileges in live.relation.grants.items()
         for grant in (Claim("grant", above, principal, it) for it in privileges)
     }
-    declared = {k: it for k, it in claims.items() if it.kind == "grant" and it.name in lineage}
+    declared = {k: it for k, it in claims.items() if it.kind == "grant" and it.name in names}
     reaching = (*PRIVILEGES["table" if parts[2:] else "schema"], "USE CATALOG", "USE SCHEMA")
     return sorted(
         Access(it.part, it.what, it.name, it.why, key in held)

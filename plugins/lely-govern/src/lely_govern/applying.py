@@ -112,7 +112,7 @@ class _Run:
         identities = _of(make, *IDENTITIES)
         self.in_directory(identities, [])
         numbers = {
-            it.name: entry.second
+            it.key: entry.second
             for it in _of(identities, "service_principal")
             if not it.value and self.directory and (entry := self.directory.find(it))
         }

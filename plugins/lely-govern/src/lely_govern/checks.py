@@ -3,19 +3,36 @@
 from collections.abc import Iterator, Sequence
 
 from lely.errors import LelyError, UsageError, did_you_mean
-from lely_govern.claims import IN_DIRECTORY, PLACES, Claim, chosen
+from lely_govern.claims import IN_DIRECTORY, PLACES, Claim, chosen, uncovered
 from lely_govern.directory import group_of, member_of
 from lely_govern.specs import governs, object_key
 from lely_govern.survey import Survey
 
 
-def missing_members(found: Survey, made: Sequence[Claim]) -> Iterator[str]:
+def missing_identities(found: Survey, made: Sequence[Claim]) -> Iterator[str]:
     coming = {claim.key for claim in made}
     for claim in made:
+        is_unnumbered = claim.kind == "grant" and claim.part.startswith("service_principal:")
+        if is_unnumbered and claim.part not in coming:
+            yield f"{found.compiled.nodes[claim.key].place}: the account has no {claim.part}"
         if claim.kind == "group_membership" and found.directory:
             for it in (group_of(claim), member_of(claim)):
                 if it.key not in coming and not found.directory.find(it):
                     yield f"{found.compiled.nodes[claim.key].place}: the account has no {it.key}"
+
+
+def masks_left_out(found: Survey, made: Sequence[Claim]) -> Iterator[str]:
+    """`select` must not give access to a column before its mask is set."""
+    if not (found.site.options.select and any(claim.kind == "grant" for claim in made)):
+        return
+    coming = {claim.key for claim in made}
+    masks = (it for it in found.compiled.claims.values() if it.kind == "column_mask")
+    unset = (it for it in masks if it.key not in coming and found.value(it) != it.value)
+    for _, mask in uncovered(made, unset):
+        yield f"{mask.key} must be set before access is given, and `select` leaves it out"
+    for gap in found.compiled.gaps:
+        if gap.blocking and gap.sources[0].startswith("taxonomy:"):
+            yield str(gap)
 
 
 def unknown_addresses(found: Survey, select: Sequence[str]) -> Iterator[LelyError]:

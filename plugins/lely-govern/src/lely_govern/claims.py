@@ -1,8 +1,9 @@
 """The files compile to claims: single things that must be so. The state holds ours."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import accumulate
 from typing import Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 import msgspec
@@ -22,6 +23,7 @@ PLACES = ("catalog", "schema")
 ON_COLUMNS = ("classification", "column_mask")
 IDENTITIES: tuple[IdentityKind, ...] = get_args(IdentityKind)
 IN_DIRECTORY = (*IDENTITIES, "group_membership")
+_MOST_NAMED = 20
 
 
 class Claim(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -85,17 +87,22 @@ class Compiled:
     #: By a claim's key: where it is first asked for.
     nodes: dict[str, Node] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
+    _repeats: dict[str, list[Claim]] = field(default_factory=dict)
 
     def add(self, claim: Claim, node: Node) -> None:
-        """A claim that is made twice has the sources of both."""
         key = claim.key
         if (first := self.claims.setdefault(key, claim)) is claim:
             self.nodes[key] = node
         elif (first.sources, first.why) != (claim.sources, claim.why):
+            self._repeats.setdefault(key, [first]).append(claim)
+
+    def merge_repeats(self) -> None:
+        """A claim that is made several times has the sources of all."""
+        for key, claims in self._repeats.items():
             self.claims[key] = msgspec.structs.replace(
-                first,
-                sources=tuple(sorted({*first.sources, *claim.sources})),
-                why=tuple(sorted({*first.why, *claim.why})),
+                claims[0],
+                sources=tuple(sorted({source for it in claims for source in it.sources})),
+                why=tuple(sorted({why for it in claims for why in it.why})),
             )
 
 
@@ -104,6 +111,22 @@ def chosen(addresses: Iterable[str], select: Sequence[str]) -> bool:
     return not select or any(
         fnmatchcase(address.lower(), pattern.lower()) for address in addresses for pattern in select
     )
+
+
+def some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def uncovered(claims: Iterable[Claim], unset: Iterable[Claim]) -> Iterator[tuple[Claim, Claim]]:
+    """Each grant among the claims that reaches a column whose mask is `unset`, with that mask."""
+    masks = {name: it for it in unset if it.kind == "column_mask" for name in lineage(it.name)}
+    return ((it, masks[it.name]) for it in claims if it.kind == "grant" and it.name in masks)
+
+
+def lineage(name: str) -> list[str]:
+    """The catalog, and so on down to this name."""
+    return list(accumulate(name.split("."), "{}.{}".format))
 
 
 def by_id(

@@ -21,6 +21,8 @@ _STRATEGIES = {
     "partial": "concat('***', if(length(value) > 7, right(value, 4), ''))",
     "null": "NULL",
 }
+#: Databricks' own catalogs, in which nobody can set a tag or a mask.
+_READ_ONLY = {"samples", "system"}
 
 
 class Rule(NamedTuple):
@@ -42,13 +44,15 @@ class Marking(NamedTuple):
     sources: tuple[str, ...]
 
 
-def markings(platform: Platform) -> list[Marking]:
-    """Raises all that is wrong with the taxonomy, and with the rules that it uses."""
+def markings(platform: Platform, granted: set[str]) -> list[Marking]:
+    """Raises all that is wrong with the taxonomy, and with the rules that it uses.
+
+    `granted` are the catalogs that roles give access to. Globs reach those too.
+    """
     categories = by_id(((it.id, it) for it in platform.taxonomy.categories), "category", _slug)
     rules = by_id(((it.id, it) for it in platform.masking.builtins), "masking rule", _slug)
-    named = [catalog.name for catalog in platform.workspace.catalogs]
-    named += [domain for it in platform.rbac.assignments for domain in it.domains]
-    catalogs = sorted({name.value.lower() for name in named})
+    declared = {catalog.name.value.lower() for catalog in platform.workspace.catalogs}
+    catalogs = sorted((declared | granted) - _READ_ONLY)
     taxonomy = f"taxonomy:{platform.taxonomy.name}"
     found: list[Marking] = []
     problems: dict[str, LelyError] = {}
@@ -75,7 +79,11 @@ def idle(taxonomy: Taxonomy) -> Iterator[Gap]:
     parents = {it.parent.value for it in taxonomy.categories if it.parent}
     for it in taxonomy.categories:
         said = it.handling.masking
-        if said and said.value != "none" and not (it.columns or it.id.value in parents):
+        if (
+            said
+            and _slug(said.value or "") != "none"
+            and not (it.columns or it.id.value in parents)
+        ):
             problem = f"the category {it.id.value} has no `columns`, so it masks nothing"
             yield Gap(said.node, problem, (f"classification:{it.id.value}",), blocking=False)
 
@@ -139,6 +147,31 @@ def add_marks(
                 into.add(made, marking.pattern.node)
             else:
                 into.gaps.append(Gap(marking.pattern.node, made, marking.sources))
+    unmasked = {at: it for at, it in types.items() if not any(m.rule for m in marked.get(at, ()))}
+    into.gaps += _bare_fields(given, unmasked)
+
+
+def _bare_fields(
+    given: list[Marking], unmasked: Mapping[tuple[str, ...], DataType]
+) -> Iterator[Gap]:
+    """A mask takes a whole column, so a struct's field that a pattern names would stay readable."""
+    fields = [(*path, name) for path, kind in unmasked.items() for name in _field_names(kind)]
+    tree = Tree(path[:depth] for path in fields for depth in range(1, 6))
+    for marking in (it for it in given if it.rule):
+        parts, node = marking.pattern
+        for *column, name in tree.matching((*parts[:3], "*", parts[3])):
+            problem = (
+                f"the field {name} in {'.'.join(column)} would stay readable. "
+                "Give that whole column a mask, or narrow this pattern."
+            )
+            yield Gap(node, problem, marking.sources)
+
+
+def _field_names(kind: DataType) -> Iterator[str]:
+    for child in kind.children:
+        if kind.name == "struct":
+            yield child.name.lower()
+        yield from _field_names(child.type)
 
 
 def _marks(

@@ -7,7 +7,7 @@ from typing import Any
 from lely.errors import LelyError, raise_all
 from lely.toolkit.documents import Node
 from lely_govern import classes, estate, roles
-from lely_govern.claims import IDENTITIES, PLACES, Claim, Compiled, Gap, by_id
+from lely_govern.claims import IDENTITIES, PLACES, Claim, Compiled, Gap, by_id, some
 from lely_govern.files import Group, IdentityKind, Platform, ServicePrincipal, User, Workspace
 from lely_govern.patterns import Tree
 from stevin.model import Snapshot
@@ -34,7 +34,7 @@ class Declared:
             lambda: list(_places(workspace)),
             lambda: list(_identities(workspace)),
             lambda: roles.rights(platform.rbac),
-            lambda: classes.markings(platform),
+            lambda: classes.markings(platform, roles.catalogs(platform.rbac)),
         )
         fixed = places + [(claim, node) for claim, node, managed in identities if managed]
         listed = {it.key: (it, managed) for it, _, managed in identities if it.kind in IDENTITIES}
@@ -58,14 +58,23 @@ class Declared:
         tree = Tree([*(name.split(".") for name in names), *columns])
         roles.add_grants(result, self.rights, tree, grantees)
         classes.add_marks(result, self.markings, tree, {at: c.type for at, c in columns.items()})
-        unread = {key for key, live in snapshot.items() if estate.lacks_columns(live)}
-        result.gaps += [
-            Gap(it.pattern.node, f"the columns of {name} cannot be read", it.sources)
-            for it in (self.markings if unread else ())
-            for name in map(".".join, tree.matching(it.pattern.parts[:3]))
-            if name in unread
-        ]
+        result.gaps += self._out_of_reach(snapshot, tree)
+        result.merge_repeats()
         return result
+
+    def _out_of_reach(self, snapshot: Snapshot, tree: Tree) -> Iterator[Gap]:
+        """The tables and views that a pattern takes in, and whose columns it cannot match."""
+        unread = {key for key, live in snapshot.items() if estate.lacks_columns(live)}
+        views = {key for key, live in snapshot.items() if live.relation.kind == "view"}
+        for it in self.markings if unread or views else ():
+            parts, node = it.pattern
+            names = set(map(".".join, tree.matching(parts[:3])))
+            for name in sorted(names & unread):
+                yield Gap(node, f"the columns of {name} cannot be read", it.sources)
+            if it.rule and (passed := sorted(names & views)):
+                views -= names
+                problem = f"a view takes no mask, and hides only what its tables do: {some(passed)}"
+                yield Gap(node, problem, it.sources, blocking=False)
 
 
 def _together(*parts: Callable[[], Any]) -> list[Any]:

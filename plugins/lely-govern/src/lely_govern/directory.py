@@ -1,6 +1,7 @@
 """The account's users, groups and service principals, through SCIM."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -36,6 +37,10 @@ class Entry(NamedTuple):
     name: str
     #: A user's display name, or a service principal's application id.
     second: str
+
+
+def is_application_id(name: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", name.lower()))
 
 
 def member_of(membership: Claim) -> Claim:

@@ -1,7 +1,6 @@
 """An estate that is already there: finding it, describing it in files, and taking it over."""
 
 import glob
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from lely.errors import Refused, UsageError, raise_all
 from lely_govern import checks, estate
 from lely_govern.claims import Claim, chosen
+from lely_govern.directory import is_application_id
 from lely_govern.planning import propose
 from lely_govern.roles import with_usage
 from lely_govern.site import Site
@@ -74,8 +74,9 @@ def _permissions(grants: set[tuple[str, str]]) -> Iterator[dict[str, object]]:
 
 
 def _type_of(principal: str) -> str:
-    is_number = re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", principal)
-    return "user" if "@" in principal else "service_principal" if is_number else "group"
+    if is_application_id(principal):
+        return "service_principal"
+    return "user" if "@" in principal else "group"
 
 
 def adoptable(site: Site, addresses: Sequence[str]) -> list[Claim]:

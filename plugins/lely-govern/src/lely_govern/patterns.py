@@ -51,14 +51,12 @@ class Tree:
         self._children: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for *parent, name in paths:
             self._children[tuple(parent)].add(name)
-        # Every principal with a role asks about the same patterns.
+        # Every principal with a role asks about the same patterns, and patterns share their start.
         self.matching, self.absence = cache(self._matching), cache(self._absence)
 
     def _matching(self, parts: tuple[str, ...]) -> list[tuple[str, ...]]:
-        found: list[tuple[str, ...]] = [()]
-        for part in parts:
-            found = [(*above, name) for above in found for name in self._below(above, part)]
-        return found
+        parents = self.matching(parts[:-1]) if parts[1:] else [()]
+        return [(*above, name) for above in parents for name in self._below(above, parts[-1])]
 
     def _below(self, parent: tuple[str, ...], part: str) -> Iterable[str]:
         names = self._children.get(parent, set())

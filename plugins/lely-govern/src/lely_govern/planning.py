@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from lely.errors import raise_all
 from lely_govern import checks, estate
-from lely_govern.claims import IDENTITIES, IN_DIRECTORY, ON_COLUMNS, PLACES, Claim, chosen
+from lely_govern.claims import IDENTITIES, IN_DIRECTORY, ON_COLUMNS, PLACES, Claim, chosen, lineage
 from lely_govern.directory import group_of
 from lely_govern.specs import by_key, governs, object_key, to_specs
 from lely_govern.survey import Survey
@@ -60,7 +60,8 @@ def propose(found: Survey, *, destroying: bool = False) -> Proposal:
     work.views = [it.name for it in estate.securables(found.snapshot) if it.kind == "view"]
     steps = by_key(_steps(found, wanted, work))
     work.make = [claim for claim in wanted if _differs(claim, found, steps)]
-    work.obstacles += checks.missing_members(found, work.make)
+    work.obstacles += checks.missing_identities(found, work.make)
+    work.obstacles += checks.masks_left_out(found, work.make)
     _keep_books(found, wanted, {claim.key for claim in retired} - needed, work)
     return Proposal(found, wanted, work, notes)
 
@@ -83,7 +84,7 @@ def _steps(found: Survey, wanted: Sequence[Claim], work: Work) -> Sequence[Step]
     """stevin's steps. Those that it refuses, or that no claim asks for, become obstacles."""
     made, removed = ([c for c in it if c.kind not in IN_DIRECTORY] for it in (wanted, work.remove))
     places = {claim.name for claim in made if claim.kind in PLACES}
-    parents = {".".join(claim.name.split(".")[:depth]) for claim in made for depth in (1, 2)}
+    parents = {name for claim in made for name in lineage(claim.name)[:2]}
     if missing := sorted(parents - places - found.snapshot.keys()):
         work.obstacles += [f"{it} does not exist, and `select` leaves it out" for it in missing]
         return ()

@@ -1,11 +1,21 @@
 """A proposal in lely's words: changes, notes and differences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from lely.model import Action, Cause, Change, Difference, Reconciliation
 from lely.toolkit.text import count
 from lely_govern import estate
-from lely_govern.claims import IDENTITIES, IN_DIRECTORY, ON_COLUMNS, PLACES, Claim, chosen
+from lely_govern.claims import (
+    IDENTITIES,
+    IN_DIRECTORY,
+    ON_COLUMNS,
+    PLACES,
+    Claim,
+    chosen,
+    lineage,
+    some,
+    uncovered,
+)
 from lely_govern.planning import Proposal
 from lely_govern.specs import governs
 from lely_govern.survey import Survey
@@ -13,7 +23,6 @@ from lely_govern.survey import Survey
 #: It stands for all that is only forgotten or recorded, so that it is the same in every plan of
 #: one piece of work, however much of that is done.
 BOOKKEEPING = Change("state", "run", "bring the state up to date with the files")
-_MOST_NAMED = 20
 
 #: For each kind: making a claim, and taking it back.
 _WORDS = {
@@ -47,9 +56,9 @@ def _making(claim: Claim, found: Survey) -> Change:
         detail += (claim.value,)
     if before is None or claim.kind == "grant":
         return Change(claim.key, "create", summary(claim), detail=detail)
-    # Another mask may show what this one hid, and what is not ours is someone's work.
+    # Another mask or function may show what this one hid, and what is not ours is someone's work.
     is_foreign = claim.key not in found.owned and claim.kind not in IN_DIRECTORY
-    destructive = is_foreign or claim.kind == "column_mask"
+    destructive = is_foreign or claim.kind in ("column_mask", "function")
     return Change(claim.key, "update", summary(claim), destructive, (*detail, f"was: {before}"))
 
 
@@ -71,7 +80,7 @@ def notes(proposal: Proposal) -> Iterator[str]:
         yield "a lakehouse has no users or groups, so the managed ones are passed over"
     making = {claim.key for claim in proposal.work.make}
     theirs = [
-        claim
+        claim.key
         for claim in proposal.wanted
         if claim.key not in making and claim.key not in found.owned
         if claim.kind not in PLACES or claim.name in found.live
@@ -79,15 +88,10 @@ def notes(proposal: Proposal) -> Iterator[str]:
     if theirs:
         yield (
             "declared and already there, but never removed until `lely govern adopt` takes them: "
-            + _some(theirs)
+            + some(theirs)
         )
-    if grants := unmanaged(found):
-        yield f"{count(len(grants), 'grant')} that we never made, left in place: {_some(grants)}"
-
-
-def _some(claims: Sequence[Claim]) -> str:
-    more = f" and {len(claims) - _MOST_NAMED:,} more" if claims[_MOST_NAMED:] else ""
-    return ", ".join(claim.key for claim in claims[:_MOST_NAMED]) + more
+    if grants := [it.key for it in unmanaged(found)]:
+        yield f"{count(len(grants), 'grant')} that we never made, left in place: {some(grants)}"
 
 
 def unmanaged(found: Survey) -> list[Claim]:
@@ -111,7 +115,13 @@ def unmanaged(found: Survey) -> list[Claim]:
 
 def reconciliation(proposal: Proposal) -> Reconciliation:
     found, work = proposal.survey, proposal.work
-    causes = {claim.key: _cause(claim, found) for claim in work.make}
+    used = {name for it in found.owned.values() for name in lineage(it.name)}
+    causes = {claim.key: _cause(claim, found, used) for claim in work.make}
+    # A restore sets no mask that is new in the files, so it leaves the access to it to an apply.
+    unset = [claim for claim in work.make if causes[claim.key] in ("source", "both")]
+    for grant, _ in uncovered(work.make, unset):
+        if causes[grant.key] == "missing":
+            causes[grant.key] = "both"
     differences = [
         Difference(change.key, causes.get(change.key, "source"), change.summary, change.detail)
         for change in changes(proposal)
@@ -126,12 +136,13 @@ def reconciliation(proposal: Proposal) -> Reconciliation:
     return Reconciliation(tuple(differences), len(proposal.wanted) - len(work.make), tuple(said))
 
 
-def _cause(claim: Claim, found: Survey) -> Cause:
+def _cause(claim: Claim, found: Survey, used: Collection[str]) -> Cause:
+    """`used` are the objects in which we have set something."""
     now, then = found.value(claim), found.owned.get(claim.key)
     if then is None:
         # A schema that someone else made was there too, if we have set something in it.
-        inside = (f"{it.name}.".startswith(f"{claim.name}.") for it in found.owned.values())
-        return "missing" if claim.kind in PLACES and now is None and any(inside) else "source"
+        is_gone = claim.kind in PLACES and now is None and claim.name in used
+        return "missing" if is_gone else "source"
     if then.value == claim.value:
         return "missing" if now is None else "target"
     return "source" if now == then.value else "both"

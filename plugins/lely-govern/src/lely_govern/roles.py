@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from lely.errors import ConfigError, LelyError, did_you_mean, raise_all
 from lely.toolkit.documents import Located
@@ -11,12 +11,7 @@ from lely_govern.files import Assignment, Permission, Rbac, Role
 from lely_govern.patterns import Pattern, Tree, is_glob
 from stevin.model import PRIVILEGES, relations
 
-_KINDS: Mapping[str, Literal["catalog", "schema", "table"]] = {
-    "catalog": "catalog",
-    "schema": "schema",
-    "table": "table",
-    "view": "table",
-}
+_KINDS: tuple[relations.Kind, ...] = ("catalog", "schema", "table")
 
 
 class Right(NamedTuple):
@@ -60,6 +55,13 @@ def rights(rbac: Rbac) -> list[Right]:
     return found
 
 
+def catalogs(rbac: Rbac) -> set[str]:
+    """Those that the roles can give access to."""
+    named = {it.parts[0] for role in rbac.roles for it, *_ in _permissions(role, [])}
+    domains = {domain.value.lower() for it in rbac.assignments for domain in it.domains}
+    return domains | {name for name in named if not is_glob(name)}
+
+
 def _needs_domains(role: Located[str]) -> ConfigError:
     return role.node.error(
         f"the role '{role.value}' has a pattern that names no catalog",
@@ -93,7 +95,7 @@ def _permissions(
 
 def _checked(permission: Permission) -> tuple[Pattern, str]:
     written = permission.resource_type
-    if not (kind := _KINDS.get(written.value.lower())):
+    if not (kind := next((it for it in _KINDS if it == written.value.lower()), None)):
         hint = did_you_mean(written.value, _KINDS)
         raise written.node.error(f"there is no resource type '{written.value}'", hint)
     privilege = relations.privilege(permission.privilege.value)
@@ -109,7 +111,7 @@ def add_grants(into: Compiled, given: list[Right], tree: Tree, grantees: Mapping
     for right in given:
         written = right.assignment.principal.value
         is_service = right.assignment.type == "service_principal"
-        who = relations.principal(grantees.get(written, written) if is_service else written)
+        who = relations.principal(grantees[written] if is_service else written)
         roles = dict.fromkeys((right.role, right.origin))
         sources = (f"permission_binding:{written}:{right.role}", *(f"rbac_role:{r}" for r in roles))
         why = ("role " + ", which inherits ".join(roles),)

@@ -31,7 +31,8 @@ def to_specs(
     for claims, holds in ((made, True), (removed, False)):
         for claim in claims:
             by_object[claim.name, claim.kind == "function"].append((claim, holds))
-    return [_spec(name, said, name in views) for (name, _), said in by_object.items()]
+    view_names = set(views)
+    return [_spec(name, said, name in view_names) for (name, _), said in by_object.items()]
 
 
 def _spec(name: str, said: list[tuple[Claim, bool]], is_view: bool) -> Relation:

@@ -7,7 +7,7 @@ from functools import cached_property
 from lely_govern import estate
 from lely_govern.claims import IN_DIRECTORY, ON_COLUMNS, Claim, Compiled, chosen
 from lely_govern.declared import Declared
-from lely_govern.directory import Directory
+from lely_govern.directory import Directory, is_application_id
 from lely_govern.site import Site
 from lely_govern.specs import object_key, value_in
 from stevin.model import Relation, Snapshot
@@ -79,9 +79,10 @@ def survey(
         owned = {it.key: it for it in estate.following_renames(stored.values(), specs, snapshot)}
 
     services = _services(declared)
-    unnumbered = [claim for claim in services if not claim.value]
+    unnumbered = [claim for claim in services.values() if not claim.value]
     directory = site.directory([*fixed.values(), *stored.values(), *unnumbered])
-    compiled = declared.compiled(snapshot, {it.name: _grantee(it, directory) for it in services})
+    grantees = {name: _grantee(it, directory) for name, it in services.items()}
+    compiled = declared.compiled(snapshot, grantees)
     recorded = stored if ledger else None
     return Survey(site, declared, compiled, recorded, owned, live, snapshot, directory)
 
@@ -93,17 +94,20 @@ def _needs_close_look(schema: str, fixed: Mapping[str, Claim], stored: Mapping[s
     return f"schema:{schema}" in stored or schema.endswith(".default")
 
 
-def _services(declared: Declared) -> list[Claim]:
-    """The listed service principals that have a role."""
-    keys = {
-        f"service_principal:{it.assignment.principal.value}"
-        for it in declared.rights
-        if it.assignment.type == "service_principal"
+def _services(declared: Declared) -> dict[str, Claim]:
+    """The service principals that have a role, by the names that their assignments use."""
+    listed = {key.lower(): it for key, (it, _) in declared.identities.items()}
+    assignments = (it.assignment for it in declared.rights)
+    return {
+        name: listed.get(f"service_principal:{name.lower()}")
+        or Claim("service_principal", name, value=name.lower() if is_application_id(name) else "")
+        for name in {it.principal.value for it in assignments if it.type == "service_principal"}
     }
-    return [it for key, (it, _) in declared.identities.items() if key in keys]
 
 
 def _grantee(service: Claim, directory: Directory | None) -> str:
-    """Its application id. One that is yet to be made has none, and stands under its name."""
-    entry = directory and directory.find(service)
-    return service.value or (entry.second if entry else service.name)
+    """Its application id. Until it has one, its key stands in: a group may share its name."""
+    if service.value or not directory:
+        return service.value or service.name
+    entry = directory.find(service)
+    return entry.second if entry else service.key
