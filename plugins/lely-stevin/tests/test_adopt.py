@@ -1,10 +1,17 @@
 """`adopt`: the spec's text follows the table, and keeps all else."""
 
+import shutil
+import tempfile
 import textwrap
+from pathlib import Path
 
 import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from stevin_kit.drawn import TABLES, quick
 from stevin_kit.everything import write_everything
-from stevin_kit.sites import column
+from stevin_kit.sites import Site, column
 
 from stevin import api
 from stevin.model import Check, Column, Ref, View, parse_type
@@ -164,3 +171,20 @@ def test_the_command_previews_and_refuses_what_it_cannot_edit(local, project):
     assert "main.s.t cannot be adopted" in project.run("stevin", "adopt", code=1).err
     assert project.read("tables/t.yml") == before[1]
     assert local.plan(select=["u"]).empty
+
+
+@quick
+@given(TABLES, TABLES, st.sampled_from(["sql", "as imported", "block", "flow"]))
+def test_any_table_can_be_adopted_into_the_spec_of_any_other(first, second, style):
+    with tempfile.TemporaryDirectory() as folder:
+        site = Site(Path(folder))
+        site.run(op.Create(first))
+        form = "sql" if style == "sql" else "yaml"
+        path = api.import_schema(*site.opened(), "main.s", format=form).written[1]
+        if style in ("block", "flow"):
+            data = yaml.safe_load(path.read_text())
+            path.write_text(yaml.safe_dump(data, default_flow_style=style == "flow"))
+        shutil.rmtree(site.folder())
+        site.run(op.Create(second))
+        assert adopt(site).refused == {}, path.read_text()
+        assert [step.title for step in site.plan().steps] == ["CLAIM ownership"]

@@ -6,6 +6,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
+from lely_kit.projects import wait_until
 from stevin_kit import descriptions
 from stevin_kit.alterations import SqlError
 from stevin_kit.everything import write_everything
@@ -131,3 +132,14 @@ def test_the_docs_list_the_probes():
     table = "".join(f"| `{p.name}` | {p.area} | {p.assumed} | {p.matters} |\n" for p in api.PROBES)
     page = Path(__file__).parents[3] / "docs/tables-evidence.md"
     assert page.read_text(encoding="utf-8").endswith("|---|\n" + table), table
+
+
+def test_an_interrupted_verify_still_drops_its_schema(remote, warehouse, project):
+    warehouse.intercept = lambda sql: "stall" if sql.startswith("ALTER TABLE") else None
+    with project.start("stevin", "verify", "--schema", "main.scratch") as running:
+        try:
+            wait_until(lambda: any(sql.startswith("ALTER TABLE") for sql in warehouse.statements))
+        finally:
+            running.send_signal(signal.SIGINT)
+        assert running.wait(30) == 130
+    assert list(warehouse.engine.objects) == ["main"]

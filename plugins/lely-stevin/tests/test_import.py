@@ -5,14 +5,16 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from stevin_kit.alterations import SqlError
+from stevin_kit.drawn import TABLES, quick
 from stevin_kit.everything import write_everything
 from stevin_kit.sites import Site, column
 
 from lely.errors import LelyError
 from stevin import api
-from stevin.model import Array, Column, Map, Ref, Struct, Table, parse_type
+from stevin.model import Ref
 from stevin.model import operations as op
 
 
@@ -81,35 +83,22 @@ def test_what_is_not_ours_is_named_and_left_out(local):
         api.import_schema(*local.opened(), "main")
 
 
-TEXT = st.sampled_from(["${catalog}", "$${x}", "main.s.t", "null", "1.10", "a: b #c", " x\n\ny\n"])
-TEXT |= st.text(st.characters(codec="utf-8"), min_size=1, max_size=8)
-NAMES = st.sampled_from(["id", "Naam", "no", "é", "a-b", "1st", "select", "x`y", "${v}", "it's"])
-SCALARS = st.sampled_from(["int", "string", "decimal(9,3)", "varchar(4)", "timestamp_ntz"])
+def test_a_table_that_cannot_be_read_does_not_stop_the_others(remote, warehouse):
+    def refuse(sql):
+        if sql.startswith("SHOW CREATE") and sql.endswith("`u`"):
+            raise SqlError("[PERMISSION_DENIED]")
+
+    for sql in ("SCHEMA main.s", "TABLE main.s.t (n INT)", "TABLE main.s.u (n INT)"):
+        warehouse.sql(f"CREATE {sql}")
+    warehouse.intercept = refuse
+    done = imported(remote)
+    assert [path.name for path in done.written] == ["_schema.yml", "t.yml"]
+    assert done.skipped == {"main.s.u": "it cannot be read: [PERMISSION_DENIED]"}
 
 
-def fields(types):
-    one = st.builds(Column, NAMES, types, st.booleans(), st.none() | TEXT)
-    return st.lists(one, min_size=1, max_size=3, unique_by=lambda it: it.name).map(tuple)
-
-
-TYPES = st.recursive(
-    SCALARS.map(parse_type),
-    lambda inner: (
-        inner.map(Array)
-        | inner.map(lambda it: Map(parse_type("string"), it))
-        | fields(inner).map(Struct)
-    ),
-    max_leaves=4,
-)
-LABELS = st.dictionaries(st.sampled_from(["team", "on", "a b", "${k}"]), TEXT, max_size=2)
-
-
-@settings(max_examples=40, deadline=None, phases=[Phase.generate], derandomize=True, database=None)
-@given(fields(TYPES), st.none() | TEXT, LABELS, LABELS, st.sampled_from(["yaml", "sql"]))
-def test_import_then_plan_is_only_a_claim(columns, comment, tags, properties, form):
-    table = Table(
-        name="main.s.t", columns=columns, comment=comment, tags=tags, properties=properties
-    )
+@quick
+@given(TABLES, st.sampled_from(["yaml", "sql"]))
+def test_import_then_plan_is_only_a_claim(table, form):
     with tempfile.TemporaryDirectory() as folder:
         site = Site(Path(folder))
         site.backend.run(Ref("table", table.name), op.Create(table))

@@ -138,6 +138,8 @@ def test_targets_and_variables_come_from_the_bundles_files(bundled, remote, ware
     )
     with pytest.raises(LelyError, match="only the CLI can work out"):
         project.resolve("dev", env={"PATH": ""})
+    with pytest.raises(LelyError, match="may be others in the workspace"):
+        api.connect(project, project.target("dev"), env=warehouse.env)
     remote.write("s.yml", "schema: main.s")
     with pytest.raises(LelyError, match="belongs to the bundle"):
         api.validate(project, project.target())
@@ -148,7 +150,7 @@ def test_targets_and_variables_come_from_the_bundles_files(bundled, remote, ware
 
 def test_the_cli_gives_the_names_and_validate_never_calls_it(bundled, warehouse):
     answer = {
-        "variables": {"catalog": {"value": "main"}, "label": {"value": "x"}},
+        "variables": {"catalog": {"value": "[redacted]"}, "label": {"value": "x"}},
         "resources": {"schemas": {"sales": {"catalog_name": "main", "name": "dev_me_s"}}},
     }
     cli = bundled.root / "cli"

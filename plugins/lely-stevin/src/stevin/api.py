@@ -123,6 +123,9 @@ def connect(
                 f"target '{target.name}' is a lakehouse, and takes no warehouse or profile"
             )
         return lakehouse(target.lakehouse, parallel=parallel, root=project.root)
+    if not target.resolved:
+        problem = f"the bundle's names for '{target.name}' may be others in the workspace"
+        raise LelyError(problem, suggestion="Get the target from `project.resolve`.")
     warehouse_id = warehouse_id or target.warehouse_id or env.get("DATABRICKS_WAREHOUSE_ID")
     if not (warehouse_id or target.warehouse_name):
         raise LelyError(

@@ -38,7 +38,7 @@ def import_schema(
         new = None
         try:
             project = shared.project_at(config)
-            if lakehouse:
+            if lakehouse and lakehouse.absolute() != project.target(target).lakehouse:
                 raise UsageError(
                     f"{shown(project.path)} says where the tables are; drop --lakehouse"
                 )

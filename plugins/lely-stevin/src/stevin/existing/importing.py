@@ -12,6 +12,7 @@ from lely.errors import LelyError, UsageError, did_you_mean
 from lely.toolkit.files import read_bytes, write_file
 from stevin.backends.protocol import Backend
 from stevin.backends.threads import each
+from stevin.errors import BackendError
 from stevin.existing.sql_specs import sql_text
 from stevin.model import Column, Function, Live, Relation, Schema, Snapshot, Table, Volume, state
 from stevin.model.plans import Settings
@@ -119,8 +120,16 @@ def _read_whole(backend: Backend, schema: str) -> Snapshot:
     if schema not in found:
         hint = did_you_mean(schema, (key for key in found if key.count(".") == 1))
         raise LelyError(f"there is no schema {schema}, or you may not see it", suggestion=hint)
+
+    def inspected(live: Live) -> Live:
+        try:
+            return backend.inspect(live)
+        except BackendError as error:  # one table that you may not read need not stop the others
+            why = f"it cannot be read: {error.message}"
+            return replace(live, facts=replace(live.facts, unmodelled=(why,)))
+
     unsure = [live for live in found.values() if not live.facts.exact]
-    exact = each(backend.inspect, unsure, backend.parallel, backend.cancel)
+    exact = each(inspected, unsure, backend.parallel, backend.cancel)
     return found | {live.relation.key: live for live in exact}
 
 

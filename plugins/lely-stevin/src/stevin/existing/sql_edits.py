@@ -80,32 +80,39 @@ def _rest(cursor: Cursor, text: str) -> _Edit:
 
 def _in_brackets(cursor: Cursor, new: Table) -> Iterator[_Edit]:
     """A constraint that is taken out here with its column comes back as a statement."""
-    missing, gone = by_name(new.columns), []
+    missing, text = by_name(new.columns), cursor.text
     cursor.expect("(")
-    indent = cursor.text[cursor.done_up_to : cursor.next.start].rpartition("\n")
-    gap = f",{indent[1]}{indent[2]}" if indent[1] else ", "
-    after_columns, kept_one, comma = cursor.next.start, False, None
-    while True:
+    _, newline, indent = text[cursor.done_up_to : cursor.next.start].rpartition("\n")
+    gap = f",\n{indent}" if newline else ", "
+    first, edits, last_column, kept_one, comma = cursor.next.start, [], None, False, None
+    while comma is None or cursor.accept(","):
         start = cursor.next.start
         constraints: list[Constraint] = []
         column = ddl.read_entry(cursor, constraints)
-        holds = all(constraint in new.constraints for constraint in constraints)
+        end, holds = cursor.done_up_to, all(it in new.constraints for it in constraints)
         wanted = column and missing.pop(column.name.lower(), None)
-        if wanted and not (holds and replace(wanted, tags={}) == column):
-            yield _Edit(start, cursor.done_up_to, statements.column_sql(wanted))
         stays = bool(wanted) if column else holds
-        if not stays:
-            gone.append(_Edit(len(cursor.text[:start].rstrip(" ")), cursor.done_up_to, ""))
+        if wanted and not (holds and replace(wanted, tags={}) == column):
+            edits.append(_Edit(start, end, statements.column_sql(wanted)))
+        elif not stays:
+            edits.append(_removal(text, start, end))
         if comma is not None and not (stays and kept_one):
-            gone.append(_Edit(comma, comma + 1, ""))
-        after_columns = cursor.done_up_to if wanted else after_columns
+            edits.append(_Edit(comma, comma + 1, ""))
+        last_column = end if wanted else last_column
         kept_one, comma = kept_one or stays, cursor.next.start
-        if not cursor.accept(","):
-            break
     cursor.expect(")")
-    yield from gone
     added = "".join(gap + statements.column_sql(column) for column in missing.values())
-    yield _Edit(after_columns, after_columns, added)
+    if last_column is None:
+        yield _Edit(first, end, added.removeprefix(gap))
+    else:
+        yield from (*edits, _Edit(last_column, last_column, added))
+
+
+def _removal(text: str, start: int, end: int) -> _Edit:
+    """With its line, if it has that to itself."""
+    before = text[:start].rstrip(" \t")
+    ends_line = text.startswith(("\n", ",\n"), end)
+    return _Edit(len(before.removesuffix("\n") if ends_line else before), end, "")
 
 
 def _untrue_statements(cursor: Cursor, new: Relation) -> Iterator[_Edit]:
@@ -120,4 +127,4 @@ def _untrue_statements(cursor: Cursor, new: Relation) -> Iterator[_Edit]:
         except ValueError:  # its column is gone
             holds = False
         if not holds:
-            yield _Edit(start, cursor.next.end, "")
+            yield _removal(cursor.text, start, cursor.next.end)

@@ -68,39 +68,47 @@ class Bundle:
 
     def read(self, target: str, env: Mapping[str, str], *, exact: bool) -> BundleTarget:
         """From the files. What only a workspace knows is undefined if `exact`, or else a word."""
-        own = _mapping(self.targets.get(target))
-        overrides = {
-            name: it if isinstance(it, dict) else {"default": it}
-            for name, it in _section(own, "variables").items()
-        }
-        data = _merged(self.data, {**own, "variables": overrides, "bundle": {"target": target}})
-        file = self.path.parent / ".databricks" / "bundle" / target / "variable-overrides.json"
-        saved = _document(file) if file.exists() else {}
-        given, looked_up = {}, []
-        for name, it in _section(data, "variables").items():
-            said = {"default": None, "lookup": None} | (overrides.get(name) or _mapping(it))
-            default = None if said["lookup"] else saved.get(name, said["default"])
-            given[name] = env.get(f"BUNDLE_VAR_{name}", default)
-            looked_up += [name] if given[name] is None and said["lookup"] else []
+        data = self._merged_for(target)
         if exact and _renames_schemas(data):
             raise ConfigError(
                 f"the target '{target}' prefixes schema names, which only the CLI can work out",
                 place=Place(str(self.path)),
                 suggestion="Install the Databricks CLI, or set DATABRICKS_CLI_PATH.",
             )
-        return _target(data, given | ({} if exact else {name: name for name in looked_up}), exact)
+        variables = _section(data, "variables")
+        words = {} if exact else {n: n for n in variables if _section(variables, n, "lookup")}
+        return _target(data, words | self._variables(target, env), exact)
 
-    def ask(self, target: str, cli: "Cli") -> BundleTarget:
+    def ask(self, target: str, env: Mapping[str, str], cli: "Cli") -> BundleTarget:
         from lely.databricks import answer
 
         data = answer(cli, ["bundle", "validate", "--target", target], self.path.parent)
-        given = {
-            name: value
-            for name, it in _section(data, "variables").items()
-            if (value := _mapping(it).get("value", _mapping(it).get("default"))) != "[redacted]"
+        values = {
+            name: _mapping(it).get("value") for name, it in _section(data, "variables").items()
         }
-        # In a bundle with secrets the CLI hides every value. Those stay undefined, not wrong.
-        return _target(data, given, exact=True)
+        # In a bundle with secrets the CLI hides every value, which the files may still give.
+        shown = {name: it for name, it in values.items() if it not in (None, "[redacted]")}
+        return _target(data, self._variables(target, env) | shown, exact=True)
+
+    def _merged_for(self, target: str) -> dict[str, Any]:
+        own = _section(self.targets, target)
+        variables = {
+            name: {"default": None, "lookup": None} | it
+            if isinstance(it, dict) and it.keys() & {"default", "lookup"}
+            else {"default": it, "lookup": None}
+            for name, it in _section(own, "variables").items()
+        }
+        return _merged(self.data, {**own, "variables": variables, "bundle": {"target": target}})
+
+    def _variables(self, target: str, env: Mapping[str, str]) -> dict[str, Any]:
+        file = self.path.parent / ".databricks" / "bundle" / target / "variable-overrides.json"
+        saved, found = _document(file) if file.exists() else {}, {}
+        for name, it in _section(self._merged_for(target), "variables").items():
+            said = _mapping(it)
+            default = None if said.get("lookup") else saved.get(name, said.get("default"))
+            if (value := env.get(f"BUNDLE_VAR_{name}", default)) is not None:
+                found[name] = value
+        return found
 
 
 def _target(data: Mapping[str, Any], given: Mapping[str, Any], exact: bool) -> BundleTarget:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -85,6 +85,8 @@ class Target:
     #: A bundle's workspace, and the name by which it looks its warehouse up.
     host: str | None = None
     warehouse_name: str | None = None
+    #: False while a bundle's names are only those of its files.
+    resolved: bool = True
 
 
 class UndefinedVariable(ConfigError):
@@ -201,7 +203,8 @@ class Project:
     def target(self, name: str | None = None) -> Target:
         """From files alone. A bundle's names may differ in the workspace: see `resolve`."""
         name = self._target_name(name)
-        return self._target(name, self._from_files(name, os.environ, exact=False))
+        target = self._target(name, self._from_files(name, os.environ, exact=False))
+        return replace(target, resolved=not self.bundle)
 
     def resolve(
         self,
@@ -217,7 +220,7 @@ class Project:
             from lely.databricks import DatabricksCli
 
             cli = DatabricksCli((program,), profile or entry.profile, env)
-            return self._target(name, self.bundle.ask(name, cli))
+            return self._target(name, self.bundle.ask(name, env, cli))
         return self._target(name, self._from_files(name, env, exact=not entry.lakehouse))
 
     def _target_name(self, name: str | None) -> str:
