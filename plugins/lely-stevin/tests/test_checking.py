@@ -97,7 +97,8 @@ def test_ui_serves_the_plan_and_nothing_else(local, project):
         assert server.wait(20) == 0
 
 
-def test_verify_tries_each_assumption_and_cleans_up(remote, warehouse, project):
+def test_verify_tries_each_assumption_and_cleans_up(warehouse, project):
+    project.env |= warehouse.env
     found = project.run("stevin", "verify", "--schema", "main", "--create-policy", "--json").json
     assert [it["name"] for it in found] == [probe.name for probe in api.PROBES]
     assert [it for it in found if it["tried"] and it["outcome"] != "held"] == []

@@ -169,6 +169,13 @@ def test_the_cli_gives_the_names_and_validate_never_calls_it(bundled, warehouse)
     assert "main.dev_me_s.t" in warehouse.engine.objects
 
 
+@pytest.mark.parametrize("text", ["[1]", "targets: [prod]", "include: a.yml"])
+def test_a_malformed_bundle_is_named(bundled, text):
+    bundled.write("databricks.yml", text)
+    with pytest.raises(LelyError, match=r"databricks\.yml:1:\d+: expected a"):
+        api.Project.load(bundled.root / "stevin.yml")
+
+
 def test_the_bundles_host_is_the_only_one_reached(bundled, warehouse):
     bundled.edit(
         "databricks.yml",

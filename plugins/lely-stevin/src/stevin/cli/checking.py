@@ -32,7 +32,8 @@ def access(
 ) -> None:
     """Show who can read a table, and through what."""
     with shared.command(debug, "Reading") as terminal:
-        project, chosen, backend = shared.opened(config, target, warehouse_id, profile, parallel)
+        project = shared.project_or_blank(config, target)
+        _, chosen, backend = shared.connected(project, target, warehouse_id, profile, parallel)
         found = api.access(backend, shared.table_name(project, chosen, table))
         terminal.progress(None)
         if json:
@@ -110,13 +111,8 @@ def verify(
 ) -> None:
     """Try stevin's assumptions about Databricks in a scratch schema."""
     with shared.command(debug, "Trying") as terminal:
-        backend, schema = (
-            shared.opened(config, target, warehouse_id, profile)[2],
-            scratch_name(schema),
-        )
-        terminal.say(
-            f"Working in {schema}, which {'stays' if keep else 'is dropped'} afterwards.", "dim"
-        )
+        project, schema = shared.project_or_blank(config, target), scratch_name(schema)
+        backend = shared.connected(project, target, warehouse_id, profile)[2]
         results, flags = [], {"slow": slow, "undrop": undrop, "create_policy": create_policy}
         with closing(api.verify(backend, schema, principal=principal, keep=keep, **flags)) as run:
             for it in run:
@@ -126,6 +122,7 @@ def verify(
                     lines += [[*line(f"  Assumed: {it.docs}")], [*line(f"  So: {it.matters}")]]
                 terminal.show(lines, aside=json)
         terminal.progress(None)
+        terminal.say(f"{schema} {'stays' if keep else 'was made, and dropped again'}.", "dim")
         if json:
             terminal.document(to_json(mask_data(to_data(results))))
     raise SystemExit(int(any(it.failed for it in results)))

@@ -73,6 +73,16 @@ def opened(
     return connected(project_at(config), name, warehouse_id, profile, parallel)
 
 
+def project_or_blank(config: Path | None, target: str | None) -> api.Project:
+    """For a command that flags and the environment can tell all that it needs."""
+    try:
+        return project_at(config)
+    except LelyError as error:
+        if error.code != "no-project" or target:
+            raise
+        return api.Project.parse(b"{specs: [], targets: {default: {}}}", Path("stevin.yml"))
+
+
 def connected(
     project: api.Project,
     name: str | None,

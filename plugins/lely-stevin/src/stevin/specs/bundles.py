@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,12 @@ _NAME_KEYS = {
     "catalogs": ("name",),
     "schemas": ("catalog_name", "name"),
     "volumes": ("catalog_name", "schema_name", "name"),
+}
+_SECTIONS: dict[str, type] = {
+    "include": list,
+    "targets": dict,
+    "variables": dict,
+    "resources": dict,
 }
 #: Texts by dotted path, as `${…}` names them. A variable is `var.NAME`.
 Values = dict[str, str]
@@ -49,12 +56,9 @@ class Bundle:
     @classmethod
     def load(cls, path: Path) -> "Bundle":
         data = _document(path)
-        patterns = data.get("include") or []
-        if not isinstance(patterns, list) or not all(isinstance(it, str) for it in patterns):
-            raise ConfigError("`include` is a list of globs", place=Place(str(path)))
-        for pattern in patterns:
-            for file in sorted(path.parent.glob(pattern.lstrip("/"))):
-                data = _merged(data, _document(file))
+        for pattern in data.get("include") or ():
+            for name in sorted(glob(str(pattern), root_dir=path.parent)):  # noqa: PTH207
+                data = _merged(data, _document(path.parent / name))
         return cls(path, data)
 
     @property
@@ -162,6 +166,9 @@ def _document(path: Path) -> dict[str, Any]:
     node = load_yaml(path)
     if not isinstance(node.value, dict | None):
         raise node.error("expected a mapping")
+    for key, child in (node.value or {}).items():
+        if child.value is not None and not isinstance(child.value, _SECTIONS.get(key, object)):
+            raise child.error(f"expected a {'list' if key == 'include' else 'mapping'}")
     return _mapping(_spelled(node))
 
 
