@@ -95,6 +95,39 @@ def apply(folder):
         yield all_three(folder, "apply", "--yes", env=warehouse.env, reset=reset, work=made)[::2]
 
 
+def import_schema(folder, tables):
+    write_specs(folder, tables)
+    with Warehouse() as warehouse:
+        apply_once(folder, warehouse.env)
+        yield all_three(
+            folder,
+            *("import", "main.sales", "-o", "out"),
+            env=warehouse.env,
+            reset=partial(shutil.rmtree, folder / "out", ignore_errors=True),
+            work=lambda _: sorted(file.name for file in folder.glob("out/t*.yml")),
+        )
+
+
+def adopt(folder, tables):
+    write_specs(folder, tables, columns=31)
+    with Warehouse() as warehouse:
+        apply_once(folder, warehouse.env)
+        yield all_three(
+            folder,
+            "adopt",
+            env=warehouse.env,
+            reset=partial(write_specs, folder, tables),
+            work=lambda _: sum("c30" in file.read_text() for file in folder.glob("tables/*")),
+        )[:2]
+
+
+for tables in (20, 200):
+    case(f"`stevin import`, {tables} tables, no wait", runs=1)(
+        partial(import_schema, tables=tables)
+    )
+    case(f"`stevin adopt`, {tables} tables, no wait", runs=1)(partial(adopt, tables=tables))
+
+
 def local(folder, args, tables, columns=30):
     write_specs(folder, tables, columns, target="{lakehouse: lake}")
     if args[0] == "plan":

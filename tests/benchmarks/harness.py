@@ -5,7 +5,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,6 +17,16 @@ CASES = []
 _CLOUD = ("DATABRICKS_", "ARM_", "AZURE_", "GOOGLE_", "AWS_", "GITHUB_")
 _CLEAN = {name: value for name, value in os.environ.items() if not name.startswith(_CLOUD)}
 _CLEAN |= {"NO_GCE_CHECK": "true", "DATABRICKS_CONFIG_FILE": os.devnull}
+#: A small parent for each command, since a child's peak memory starts from its parent's.
+_STOPWATCH = """
+import os, sys, time
+start = time.perf_counter()
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+wall = time.perf_counter() - start
+with open(sys.argv[1], "w") as figures:
+    print(wall, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, file=figures)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 @dataclass
@@ -91,17 +100,14 @@ class _Run:
 
 def _run(command):
     command.reset()
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
-        start = time.perf_counter()
-        program = subprocess.Popen(
-            command.args, cwd=command.cwd, env=_CLEAN | command.env, **streams
+    with tempfile.NamedTemporaryFile("r") as figures:
+        ran = subprocess.run(
+            [sys.executable, "-IS", "-c", _STOPWATCH, figures.name, *command.args],
+            cwd=command.cwd,
+            env=_CLEAN | command.env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
         )
-        _, status, usage = os.wait4(program.pid, 0)
-        wall = time.perf_counter() - start
-        program.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        err.seek(0)
-        assert program.returncode == command.code, f"{command.args}\n{err.read()[-2000:]}"
-        cpu = usage.ru_utime + usage.ru_stime
-        return _Run(wall, cpu, usage.ru_maxrss / 1024, command.work(out.read()))
+        assert ran.returncode == command.code, f"{command.args}\n{ran.stderr[-2000:]}"
+        return _Run(*map(float, figures.read().split()), command.work(ran.stdout))
