@@ -3,6 +3,7 @@
 import pytest
 
 from lely.errors import LelyError
+from stevin import api
 from stevin.model import ForeignKey
 
 CONTRACT = """
@@ -82,9 +83,58 @@ def test_a_contract_gives_the_shape_and_the_spec_adds_to_it(site, project):
             r"odcs.yaml:\d+:9: 'object' is not enough",
         ),
         ("", "required: true, p", "required: maybe, p", "expected boolean"),
+        ("", "required: true, p", "Required: true, p", "spells this key 'required'"),
+        ("", "physicalType: varchar", "physical_type: varchar", "spells this key 'physicalType'"),
+        ("", "[finance,", "['tier:silver',", "the tag 'tier' has two values"),
+        ("", "properties: [{id: k", "columns: [{id: k", "customers has no properties"),
     ],
 )
 def test_what_cannot_be_used_is_named(local, more, old, new, problem):
     contracted(local, SPEC + more, CONTRACT.replace(old, new))
     with pytest.raises(LelyError, match=problem):
         local.plan()
+
+
+def warned(site):
+    project, target, _ = site.opened()
+    specs = api.validate(project, target)
+    return specs.relations[-1], [warning.message for warning in specs.warnings]
+
+
+def test_validate_says_where_the_table_is_not_what_the_contract_says(local, project):
+    contracted(local)
+    assert warned(local)[1] == [
+        "'int4' is no type of Databricks, so this is a bigint",
+        "this relationship gives no foreign key: "
+        "'other.yaml#/schema/a/properties/b' is no column in this file",
+    ]
+    shown = project.run("stevin", "validate")
+    assert "orders.odcs.yaml:19:" in shown.out + shown.err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [
+        ("logicalType: date,", "logicalType: date, physicalType: datetime,", "so this is a date"),
+        ("logicalType: date,", "logicalType: number, physicalType: NUMERIC,", "no fractions"),
+        ("name: sku,", "name: sku, classification: secret,", "`classification` is left out"),
+        ("integer, primaryKey: true}]", "integer}]", "not the whole primary key of customers"),
+        (
+            "    description: Orders\n",
+            "    relationships: [{from: customers.id, to: [customers.id]}]\n",
+            "it does not lead from t to one object",
+        ),
+    ],
+)
+def test_what_is_left_out_or_guessed_is_a_warning(local, old, new, warning):
+    contracted(local, contract=CONTRACT.replace(old, new))
+    table, warnings = warned(local)
+    assert sum(warning in it for it in warnings) == 1
+    assert {c.columns for c in table.constraints if isinstance(c, ForeignKey)} <= {("buyer",)}
+
+
+def test_a_relationship_that_is_said_twice_is_one_key(local):
+    twice = "    relationships: [{from: order.buyer, to: customers.id}]\n"
+    contracted(local, contract=CONTRACT.replace("    description: Orders\n", twice))
+    keys = [c for c in warned(local)[0].constraints if isinstance(c, ForeignKey)]
+    assert keys == [ForeignKey(("buyer",), "main.s.customers", ("id",))]

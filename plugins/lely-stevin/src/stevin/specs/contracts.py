@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lely.errors import ConfigError, did_you_mean
+from lely.errors import ConfigError, LelyError, did_you_mean
 from lely.toolkit.documents import (
     Anything,
     Boolean,
@@ -35,22 +35,30 @@ _LOGICAL_TYPES = {
     "time": "string",
 }
 _PRIVILEGES = {"read": ("SELECT",), "write": ("MODIFY", "SELECT")}
+_ONLY_ON_COLUMNS = ("enum", "relationships", "classification", "tags", "primaryKey", "partitioned")
 
 
 class _Part:
     """A mapping in a contract. The standard has many more keys than a table needs."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, warnings: list[LelyError]) -> None:
         if not isinstance(node.value, dict):
             raise node.error("expected a mapping")
-        self.node = node
+        self.node, self.warnings = node, warnings
+        self.spellings = {re.sub(r"[ _-]", "", key).lower(): key for key in node.value}
+
+    def warn(self, message: str, suggestion: str | None = None) -> None:
+        self.warnings.append(self.node.error(message, suggestion))
 
     def get(self, key: str, shape: Shape = _TEXT) -> Any:
         found = self.node.value.get(key)
+        if found is None and (typed := self.spellings.get(key.lower())):
+            place = self.node.value[typed].key_place
+            raise ConfigError(f"the standard spells this key '{key}'", place=place)
         return None if found is None or found.value is None else read(shape, found)
 
     def parts(self, key: str) -> list["_Part"]:
-        return [_Part(node) for node in self.get(key, ListOf(_NODE)) or ()]
+        return [_Part(node, self.warnings) for node in self.get(key, ListOf(_NODE)) or ()]
 
     def texts(self, key: str) -> tuple[str, ...]:
         """One text, or a list of them."""
@@ -79,10 +87,14 @@ class _Part:
 
 
 def contract_table(
-    path: Path, name: str, port: str | None, roles: Mapping[str, Sequence[str]] | None
+    path: Path,
+    name: str,
+    port: str | None,
+    roles: Mapping[str, Sequence[str]] | None,
+    warnings: list[LelyError],
 ) -> model.Table:
     """`roles` gives each role's principals. Without it, the contract's roles grant nothing."""
-    contract = _Part(load_yaml(path, shown(path)))
+    contract = _Part(load_yaml(path, shown(path)), warnings)
     if not re.match(r"v?3\.[0-2]\b", version := contract.get("apiVersion") or ""):
         raise contract.node.error(f"expected an apiVersion from v3.0 to v3.2, found '{version}'")
     objects = contract.parts("schema")
@@ -92,17 +104,19 @@ def contract_table(
         problem = f"has no object '{port}'" if port else "has not just one object, so give `port`"
         raise ConfigError(f"{shown(path)} {problem}", suggestion=hint)
     key = own.ordered("primaryKey", "primaryKeyPosition")
-    properties = own.parts("properties")
+    if not (properties := own.parts("properties")):
+        raise own.node.error(f"{own.name} has no properties")
+    columns = tuple(_column(it, it.name in key) for it in properties)
     return model.Table(
         name=name,
         comment=own.get("description") or None,
         tags=_tags(own),
-        columns=tuple(_column(it, it.name in key) for it in properties),
+        columns=columns,
         partitioned_by=own.ordered("partitioned", "partitionKeyPosition") or None,
         constraints=(
             *([model.PrimaryKey(key)] if key else []),
-            *filter(None, map(_allowed_values, properties)),
-            *_foreign_keys(contract, own, name),
+            *filter(None, map(_allowed_values, properties, columns)),
+            *dict.fromkeys(_foreign_keys(contract, own, name)),
         ),
         grants={} if roles is None else _grants(contract, roles),
     )
@@ -119,12 +133,24 @@ def _type(part: _Part, depth: int = 0, in_array: bool = False) -> DataType:
     if depth > MAX_DEPTH:
         raise part.node.error(f"a type is nested more than {MAX_DEPTH} levels deep")
     physical, logical = part.get("physicalType"), (part.get("logicalType") or "").lower()
+    for key in _ONLY_ON_COLUMNS if depth else ():
+        if part.get(key, Anything()):
+            part.warn(f"`{key}` is left out here: only a whole column can have that")
     try:
-        return parse_type(physical or "")
+        found = parse_type(physical or "")
     except ValueError:
-        pass
+        found = _logical_type(part, logical, depth, in_array)
+        if physical and not found.children:
+            part.warn(f"'{physical}' is no type of Databricks, so this is a {found.text}")
+    else:
+        if found.name == "decimal" and "(" not in physical and logical != "integer":
+            part.warn(f"'{physical}' is {found.text}, with no fractions", "Write decimal(p,s).")
+    return found
+
+
+def _logical_type(part: _Part, logical: str, depth: int, in_array: bool) -> DataType:
     if items := part.get("items", _NODE):
-        return Array(_type(_Part(items), depth + 1, True))
+        return Array(_type(_Part(items, part.warnings), depth + 1, True))
     if fields := part.parts("properties"):
         return Struct(
             Column(
@@ -137,23 +163,28 @@ def _type(part: _Part, depth: int = 0, in_array: bool = False) -> DataType:
         )
     if logical not in _LOGICAL_TYPES:
         raise part.node.error(
-            f"'{physical or logical}' is not enough to tell this property's type",
+            f"'{part.get('physicalType') or logical}' is not enough to tell this property's type",
             "Give it a physicalType of Databricks, or a logicalType with its items or properties.",
         )
     return parse_type(_LOGICAL_TYPES[logical])
 
 
 def _tags(part: _Part) -> dict[str, str]:
-    pairs = (tag.partition(":") for tag in part.texts("tags"))
+    tags: dict[str, str] = {}
+    for key, _, value in (map(str.strip, tag.partition(":")) for tag in part.texts("tags")):
+        if tags.setdefault(key, value) != value:
+            raise part.node.error(f"the tag '{key}' has two values, and can hold one")
     classification = part.get("classification")
-    tags = {key.strip(): value.strip() for key, _, value in pairs}
     return tags | ({"classification": classification} if classification else {})
 
 
-def _allowed_values(part: _Part) -> model.Check | None:
+def _allowed_values(part: _Part, made: Column) -> model.Check | None:
     entries = part.get("enum", ListOf(_NODE)) or ()
-    texts = [_Part(it).get("value") if isinstance(it.value, dict) else it.text for it in entries]
-    is_number = _type(part).name in NUMBERS
+    texts = [
+        _Part(it, part.warnings).get("value") if isinstance(it.value, dict) else it.text
+        for it in entries
+    ]
+    is_number = made.type.name in NUMBERS
     values = [
         text if is_number and re.fullmatch(r"-?\d+(\.\d+)?", text) else literal(text)
         for text in texts
@@ -166,35 +197,45 @@ def _allowed_values(part: _Part) -> model.Check | None:
 
 
 def _foreign_keys(contract: _Part, own: _Part, table: str) -> Iterator[model.ForeignKey]:
-    """Databricks lets a foreign key refer only to a whole primary key. Others are left out."""
+    """Databricks lets a foreign key refer only to a whole primary key. Others get a warning."""
     links = [(link.texts("from"), link.texts("to"), link) for link in own.parts("relationships")]
     links += [
         ((f"{own.name}.{it.name}",), (to,), link)
         for it in own.parts("properties")
         for link in it.parts("relationships")
-        for to in link.texts("to")
+        for to in link.texts("to") or ("",)
     ]
     for sources, targets, link in links:
-        if len(sources) != len(targets):
-            raise link.node.error("`from` and `to` name the same number of properties")
-        ends = [end for text in (*sources, *targets) if (end := _referred(contract, text))]
-        if not ends or len(ends) < 2 * len(sources):
-            continue
-        columns, parent = tuple(name for _, name in ends), ends[-1][0]
-        own_columns, theirs = columns[: len(sources)], columns[len(sources) :]
-        if {*theirs} == {*parent.ordered("primaryKey", "primaryKeyPosition")}:
-            beside = f"{table.rpartition('.')[0]}.{parent.name}".lower()
-            yield model.ForeignKey(
-                own_columns, table if parent.node is own.node else beside, theirs
-            )
+        if not sources or len(sources) != len(targets):
+            raise link.node.error("`from` and `to` name the same number of properties, one or more")
+        try:
+            yield _foreign_key(contract, own, table, sources, targets)
+        except ValueError as why:
+            link.warn(f"this relationship gives no foreign key: {why}")
 
 
-def _referred(contract: _Part, text: str) -> tuple[_Part, str] | None:
+def _foreign_key(
+    contract: _Part, own: _Part, table: str, sources: Sequence[str], targets: Sequence[str]
+) -> model.ForeignKey:
+    children, columns = zip(*(_referred(contract, text) for text in sources), strict=True)
+    parents, theirs = zip(*(_referred(contract, text) for text in targets), strict=True)
+    parent = parents[0]
+    if {it.name for it in children} != {own.name} or {it.name for it in parents} != {parent.name}:
+        raise ValueError(f"it does not lead from {own.name} to one object")
+    if {*theirs} != {*parent.ordered("primaryKey", "primaryKeyPosition")}:
+        raise ValueError(f"{', '.join(theirs)} is not the whole primary key of {parent.name}")
+    beside = f"{table.rpartition('.')[0]}.{parent.name}".lower()
+    return model.ForeignKey(columns, table if parent.node is own.node else beside, theirs)
+
+
+def _referred(contract: _Part, text: str) -> tuple[_Part, str]:
     """`object.property`, or `schema/object/properties/property`: a column of this contract."""
     found = re.fullmatch(r"([^./#]+)\.([^./#]+)|/?schema/([^/]+)/properties/([^/]+)", text)
     owner = found and contract.child("schema", found[1] or found[3])
     column = found and owner and owner.child("properties", found[2] or found[4])
-    return (owner, column.name) if owner and column else None
+    if not (owner and column):
+        raise ValueError(f"'{text}' is no column in this file")
+    return owner, column.name
 
 
 def _grants(contract: _Part, roles: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:

@@ -26,6 +26,8 @@ class LoadedSpec:
     path: Path
     #: None for a SQL spec.
     node: Node | None = field(default=None, repr=False)
+    #: Those of its contract.
+    warnings: Sequence[LelyError] = ()
 
     def place(self, at: Iterable[str | int] = ()) -> Place:
         """As near as the file has to where these keys and list positions lead."""
@@ -69,6 +71,7 @@ def load_specs(project: Project, target: Target, paths: Sequence[Path] = ()) -> 
     relations = {key: spec.relation for key, spec in loaded.items()}
     owners = owners_for(project, target)
     for spec in loaded.values():
+        warnings += spec.warnings
         own = lint.findings(spec.relation, relations, project.not_managed)
         for found in (*own, *trespasses(spec.relation, owners)):
             problem_found = ConfigError(
@@ -111,7 +114,9 @@ def parse_spec(source: bytes, path: Path, project: Project, target: Target) -> L
     file = shown(path)
     if path.suffix.lower() != ".sql":
         node = parse_yaml(source, file)
-        return LoadedSpec(yaml_specs.read_spec(node, path.parent, target.vars, project), path, node)
+        warnings: list[LelyError] = []
+        relation = yaml_specs.read_spec(node, path.parent, target.vars, project, warnings)
+        return LoadedSpec(relation, path, node, warnings)
     text = ""
     try:
         text = source.decode("utf-8-sig").replace("\r\n", "\n")

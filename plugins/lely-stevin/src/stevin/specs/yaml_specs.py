@@ -36,7 +36,14 @@ class _Expanding(Reader):
         return super().read(shape, node)
 
 
-def read_spec(node: Node, folder: Path, variables: Mapping[str, str], project: Project) -> Relation:
+def read_spec(
+    node: Node,
+    folder: Path,
+    variables: Mapping[str, str],
+    project: Project,
+    warnings: list[LelyError],
+) -> Relation:
+    """It adds to `warnings`."""
     keys = node.value if isinstance(node.value, dict) else {}
     kind = next((kind for kind in forms.FORMS if kind in keys), None)
     if kind is None:
@@ -55,7 +62,7 @@ def read_spec(node: Node, folder: Path, variables: Mapping[str, str], project: P
         case forms.TableSpec() if spec.from_contract:
             _check_shapeless(node, "the contract gives that", _NOT_WITH_A_CONTRACT)
             return _with_contract(
-                _table(spec, folder, common), spec, node, folder, project, variables
+                _table(spec, folder, common), spec, node, folder, project, variables, warnings
             )
         case forms.TableSpec() if spec.port:
             raise node.value["port"].error("`port` goes with `from_contract`")
@@ -95,11 +102,12 @@ def _with_contract(
     folder: Path,
     project: Project,
     variables: Mapping[str, str],
+    warnings: list[LelyError],
 ) -> model.Table:
     """The contract's table, with what the spec adds."""
     try:
         path, roles = folder / str(spec.from_contract), project.contract_roles(variables)
-        table = contracts.contract_table(path, own.name, spec.port, roles)
+        table = contracts.contract_table(path, own.name, spec.port, roles, warnings)
     except LelyError as error:
         error.place = error.place or node.value["from_contract"].place
         raise
