@@ -184,3 +184,16 @@ def test_the_bundles_host_is_the_only_one_reached(bundled, warehouse):
     )
     assert "belongs to http://127.0.0.1:1" in bundled.run("stevin", "plan", code=1).err
     assert not warehouse.statements
+
+
+@pytest.mark.parametrize(
+    ("name", "owner"), [("main.s.t", ""), ("`main`.`s`.`t`", "x"), ("main. s. T ", "x")]
+)
+def test_a_handover_counts_however_it_is_typed(local, name, owner):
+    local.table(ID)
+    local.table(ID, name="u")
+    local.apply()
+    local.remove("t.yml")
+    local.configure(mode="strict", owned_elsewhere={name: owner})
+    plan = local.plan()
+    assert (plan.steps, plan.owned_tables) == ((), (("main.s.t", owner or "another tool"),))

@@ -238,7 +238,9 @@ class Project:
         entry, history = self.targets[name], self.file.history_schema
         variables = {**bundle.variables, **entry.vars}
         owners = {
-            _name(key, owner.node.key_place, variables, "catalog.schema.table"): owner.value
+            _name(key, owner.node.key_place, variables, "catalog.schema.table"): (
+                owner.value or "another tool"
+            )
             for key, owner in self.file.owned_elsewhere.items()
         }
         return Target(
@@ -263,7 +265,7 @@ def _name(
     text: str, place: Place, variables: Mapping[str, str], form: str = "catalog.schema"
 ) -> str:
     try:
-        name = expanded(text, variables).lower()
+        name = ".".join(part.strip(" `") for part in expanded(text, variables).lower().split("."))
     except UndefinedVariable as error:
         raise error.at(place) from None
     if name.count(".") != form.count(".") or not all(name.split(".")):
