@@ -188,3 +188,59 @@ def test_any_table_can_be_adopted_into_the_spec_of_any_other(first, second, styl
         site.run(op.Create(second))
         assert adopt(site).refused == {}, path.read_text()
         assert [step.title for step in site.plan().steps] == ["CLAIM ownership"]
+
+
+@pytest.mark.parametrize(
+    "pending",
+    [
+        [column("w", "bigint", renamed_from="v")],
+        [column("v", "string", using="hex(v)")],
+        [column("v", "int"), column("w", "int", using="v + 1")],
+    ],
+)
+def test_an_edit_that_plainly_waits_for_apply_is_not_undone(local, pending):
+    local.table(column("v", "int"))
+    local.apply()
+    local.table(*pending)
+    found = adopt(local)
+    assert found.files == []
+    assert "is not applied yet" in found.refused["main.s.t"]
+
+
+def test_the_text_before_an_adoption_is_kept(local, project):
+    local.table(column("id", "int"))
+    local.apply()
+    local.table(column("id", "int"), column("new", "int"))
+    before = project.read("tables/t.yml")
+    shown = project.run("stevin", "adopt").out
+    (copy,) = (local.root / ".lely/adopted").glob("*/tables/t.yml")
+    assert copy.read_text() == before
+    assert "~ tables/t.yml, in place of: ADD COLUMN new" in shown
+    assert str(copy.parents[1].relative_to(local.root)) in shown
+
+
+def test_a_value_that_is_a_variable_is_not_fixed_for_every_target(local):
+    local.table(column("id", "int"), tags={"stage": "${catalog}"})
+    local.apply()
+    local.run(op.SetTags(None, {"stage": "test"}))
+    found = adopt(local)
+    assert found.files == []
+    assert found.refused == {"main.s.t": "'test' would replace ${catalog} for every target"}
+
+
+@pytest.mark.parametrize(
+    ("file", "form"),
+    [
+        ("v.yml", "view: ${catalog}.s.v\nquery: %s\n"),
+        ("v.sql", "CREATE VIEW ${catalog}.s.v\nAS\n%s;\n"),
+    ],
+)
+def test_a_variable_stays_where_it_stood_and_spreads_nowhere(local, file, form):
+    said = "SELECT main_id, 'main' AS a%s FROM ${catalog}.s.t WHERE b = '${catalog}'"
+    local.write(file, form % (said % ""))
+    local.apply()
+    query = (said % ", is_main").replace("${catalog}", "main")
+    view = View(name="main.s.v", query=query, properties={"deltaplan.managed": "true"})
+    local.backend.run(view.ref, op.Redefine(view))
+    assert adopt(local).refused == {}
+    assert said % ", is_main" in (local.root / "tables" / file).read_text()

@@ -4,7 +4,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 from hypothesis import given
 from hypothesis import strategies as st
 from stevin_kit.alterations import SqlError
@@ -105,3 +107,29 @@ def test_import_then_plan_is_only_a_claim(table, form):
         assert imported(site, format=form).skipped == {}
         assert [step.title for step in site.plan().steps] == ["CLAIM ownership"]
         assert "left untouched" not in site.shown()
+
+
+def test_a_table_of_dlt_with_a_governing_spec_stays_dlts(local):
+    for name in ("t", "_dlt_loads", "_dlt_version"):
+        write_deltalake(local.folder(name), pa.table({"id": [1]}))
+    local.write("t.yml", governing := "table: main.s.t\ntags: {a: b}\n")
+    assert imported(local, force=True).skipped["main.s.t"] == "it belongs to dlt"
+    assert (local.root / "tables/t.yml").read_text() == governing
+
+
+def test_force_spares_a_file_that_may_be_another_objects(local):
+    write_deltalake(local.folder(), pa.table({"id": [1]}))
+    local.write("t.yml", other := "table: ${only_in_prod}.other.t\n")
+    assert "t.yml is in the way" in imported(local, force=True).skipped["main.s.t"]
+    assert (local.root / "tables/t.yml").read_text() == other
+
+
+def test_any_name_gets_a_file_of_its_own_in_the_folder(local):
+    for name in ("a:b", "a+b", "a=b", "a*b", "n" * 255):
+        write_deltalake(local.folder(name), pa.table({"id": [1]}))
+    done = imported(local)
+    assert {path.parent for path in done.written} == {local.root / "tables"}
+    assert [path.stem for path in done.written] == [
+        *("_schema", "a_b", "a_b.table", "a_b.table.2", "a_b.table.3"),
+        "n" * 200,
+    ]

@@ -96,17 +96,18 @@ def adopt(
     with shared.command(debug, "Comparing") as terminal:
         opened = shared.opened(config, target, warehouse_id, profile, parallel)
         found = api.adopt(*opened, select=names or ())
-        if not dry_run:
-            found.write()
+        copies = None if dry_run else found.write()
         lines, colours = [], {"+": "green", "-": "red", "@": "dim"}
         for file in found.files:
             name, texts = shown(file.path), (file.before.splitlines(), file.after.splitlines())
-            edits = unified_diff(*texts, name, name, lineterm="") if diff else [f"~ {name}"]
+            brief = f"~ {name}, in place of: {', '.join(file.replaces) or 'nothing'}"
+            edits = unified_diff(*texts, name, name, lineterm="") if diff else [brief]
             lines += [line(edit, colours.get(edit[0], "")) for edit in edits]
         lines += [
             line(f"left for apply, {key}: {', '.join(titles)}", "dim")
             for key, titles in found.left.items()
         ]
+        lines += [line(f"The specs as they were: {shown(copies)}", "dim")] if copies else []
         summary = f"{'Would edit' if dry_run else 'Edited'} {count(len(found.files), 'spec')}."
         terminal.progress(None)
         terminal.show([*lines, line(summary, "bold")])

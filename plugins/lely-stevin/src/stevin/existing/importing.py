@@ -1,8 +1,10 @@
 """Specs for all that a schema holds. Each is read back, and must plan no more than a claim."""
 
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,11 +24,19 @@ from stevin.planning import planner
 from stevin.planning.ownership import owners_in
 from stevin.specs import lint
 from stevin.specs.aspects import without_aspects
-from stevin.specs.loading import CONFIG_FILES, load_spec, owners_for, parse_spec, spec_files
+from stevin.specs.loading import (
+    CONFIG_FILES,
+    LoadedSpec,
+    load_spec,
+    owners_for,
+    parse_spec,
+    spec_files,
+)
 from stevin.specs.project import Project, Target, shown
 from stevin.specs.writing import Spelling, spec_data, yaml_text
 
 Format = Literal["yaml", "sql"]
+_MOST_STEM_BYTES = 200
 _NOT_IMPORTED = (state.MARKS, "delta.feature.")
 #: Databricks gives these to every new table.
 _USUAL_PROPERTIES = {
@@ -63,9 +73,11 @@ def import_schema(
     """Write a spec for the schema and each object in it. Only `force` replaces a file."""
     schema = schema.lower()
     snapshot = _read_whole(backend, schema)
-    known = _known_specs(project, target, folder)
+    specs = _known_specs(project, target, folder)
+    known = {spec.relation.key: spec.path for spec in specs}
+    shaped = {it.relation.key for it in specs if not getattr(it.relation, "governed", False)}
     folder = folder or _usual_folder(project, schema, known)
-    owners = owners_in(snapshot, owners_for(project, target), known)
+    owners = owners_in(snapshot, owners_for(project, target), shaped)
     settings, spelling = Settings(project.file.name), Spelling.of(schema, target.vars)
     taken, result = {*known.values(), *(folder / name for name in CONFIG_FILES)}, Imported()
 
@@ -91,6 +103,9 @@ def import_schema(
             continue
         spec = as_spec(live.relation, project.not_managed)
         path = known.get(key) or _free_path(folder, spec, format, taken)
+        if key not in known and path.exists():
+            result.skipped[key] = f"{shown(path)} is in the way, and cannot be read as its spec"
+            continue
         is_sql = path.suffix.lower() == ".sql"
         try:
             text = sql_text(spec, spelling) if is_sql else yaml_text(spec_data(spec, spelling))
@@ -133,15 +148,15 @@ def _read_whole(backend: Backend, schema: str) -> Snapshot:
     return found | {live.relation.key: live for live in exact}
 
 
-def _known_specs(project: Project, target: Target, folder: Path | None) -> dict[str, Path]:
-    """The file of each object that has a spec already. A second one would be an error."""
+def _known_specs(project: Project, target: Target, folder: Path | None) -> list[LoadedSpec]:
+    """Those that are there already. A second one for an object would be an error."""
     entries = [project.root / entry for entry in project.file.specs]
     if folder and not any(folder.resolve().is_relative_to(e.resolve()) for e in entries):
         entries = [folder]
-    found = {}
+    found = []
     for path in spec_files(entry.absolute() for entry in entries if entry.exists()):
         with suppress(LelyError):
-            found[load_spec(path, project, target).relation.key] = path
+            found.append(load_spec(path, project, target))
     return found
 
 
@@ -155,12 +170,11 @@ def _usual_folder(project: Project, schema: str, known: Mapping[str, Path]) -> P
 
 
 def _free_path(folder: Path, spec: Relation, format: Format, taken: Collection[Path]) -> Path:
-    def paths() -> Iterator[Path]:
-        own = "_schema" if spec.kind == "schema" else spec.name.rpartition(".")[2]
-        for stem in (own, f"{own}.{spec.kind}", f"{spec.name}.{spec.kind}"):
-            yield folder / f"{stem}.{'sql' if format == 'sql' else 'yml'}"
-
-    return next(path for path in paths() if path not in taken)
+    own = "_schema" if spec.kind == "schema" else spec.name.rpartition(".")[2]
+    own = re.sub(r"[^\w-]", "_", own).encode()[:_MOST_STEM_BYTES].decode(errors="ignore")
+    stems = chain((own, f"{own}.{spec.kind}"), (f"{own}.{spec.kind}.{n}" for n in count(2)))
+    paths = (folder / f"{stem}.{'sql' if format == 'sql' else 'yml'}" for stem in stems)
+    return next(path for path in paths if path not in taken)
 
 
 def _not_ours(live: Live, owner: str | None) -> str | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from stevin.existing.sql_specs import amendments
+from stevin.existing.yaml_edits import Respell
 from stevin.model import Constraint, Function, Relation, Table, View
 from stevin.model.sqltext import Cursor, literal, tokens
 from stevin.model.types import by_name
@@ -21,7 +22,7 @@ class _Edit(NamedTuple):
     text: str
 
 
-def edited_sql(source: str, new: Relation, variables: Mapping[str, str]) -> str:
+def edited_sql(source: str, new: Relation, variables: Mapping[str, str], respell: Respell) -> str:
     """Places are found in the text with its variables filled in, and edited in the source."""
     text, spelling = expanded(source, variables), Spelling.of(new.name, variables)
     cursor = Cursor(text)
@@ -35,7 +36,8 @@ def edited_sql(source: str, new: Relation, variables: Mapping[str, str]) -> str:
         return offset
 
     for start, end, put in sorted(edits, reverse=True):
-        source = source[: in_source(start)] + spelling.sql(put) + source[in_source(end) :]
+        start, end = in_source(start), in_source(end)
+        source = source[:start] + respell(spelling.sql(put), source[start:end]) + source[end:]
     if not (more := amendments(new, ddl.read_script(expanded(source, variables)))):
         return source
     if (last := tokens(source)[-1]).text != ";":
