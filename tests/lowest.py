@@ -17,7 +17,8 @@ for file in (REPOSITORY / "pyproject.toml", *REPOSITORY.glob("plugins/*/pyprojec
     for needs in map(Requirement, lines):
         if not needs.name.startswith("lely"):
             (bound,) = [Version(it.version) for it in needs.specifier if it.operator == ">="]
-            least[needs.name] = max(bound, least.get(needs.name, bound))
+            name = needs.name.lower()
+            least[name] = max(bound, least.get(name, bound))
 pins = [f"{name}=={version}" for name, version in least.items()]
 subprocess.run(
     [sys.executable, "-m", "uv", "pip", "install", "-p", sys.executable, *pins], check=True

@@ -144,7 +144,7 @@ for tables in (1000, 10_000):
     )
 for tables, columns in ((100, 30), (1000, 30), (1, 200), (1, 2000)):
     for args in (["apply", "--yes"], ["plan"]):
-        case(f"`stevin {args[0]}`, local, {tables:,} tables of {columns:,} columns", runs=1)(
+        case(f"`stevin {args[0]}`, local, {tables:,} x {columns:,} columns", runs=1)(
             partial(local, args=args, tables=tables, columns=columns)
         )
 
