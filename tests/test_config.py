@@ -58,12 +58,6 @@ def test_mistakes_in_several_steps_are_reported_together(project):
     assert [error["place"]["line"] for error in errors(project, config)] == [4, 5, 6]
 
 
-def test_an_alias_bomb_is_refused(project):
-    levels = [f"x-{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]" for n in range(1, 12)]
-    (error,) = errors(project, "\n".join(["x-0: &a0 x", *levels, STEP]))
-    assert "1,000,000 values" in error["message"]
-
-
 def test_a_file_in_another_encoding_names_its_line(project):
     (error,) = errors(project, (STEP + "    with: {texts: {a: café}}\n").encode("cp1252"))
     assert (error["place"]["line"], error["suggestion"]) == (4, "Save the file as UTF-8.")

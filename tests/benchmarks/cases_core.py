@@ -119,3 +119,18 @@ def show(folder, args):
 for look in ("rich", "md", "json"):
     case(f"`lely show -f {look}`, 10,000 changes")(partial(show, args=("show", "-f", look)))
 case("`lely ui`, 10,000 changes")(partial(show, args=("ui", "-o", "-")))
+
+
+def alone(folder, steps, command, code=0):
+    write_project(folder, steps)
+    yield [Command(command, folder, code=code)]
+
+
+THROUGH_THE_API = "from lely import api; api.apply(api.plan('dev')); api.status('dev')"
+for steps in (100, 1000):
+    case(f"`lely drift`, {steps:,} steps", runs=3)(
+        partial(alone, steps=steps, command=[ours("lely"), "drift", "-t", "dev"], code=3)
+    )
+    case(f"`lely.api`: plan, apply and status, {steps:,} steps", runs=3)(
+        partial(alone, steps=steps, command=[ours("python"), "-c", THROUGH_THE_API])
+    )

@@ -10,6 +10,8 @@ from harness import Command, case, ours, peer
 from stevin_kit.unity import Unity
 from stevin_kit.warehouse import Warehouse
 
+from stevin import api
+
 TYPES = ("bigint", "string", "decimal(18,2)", "date", "boolean", "timestamp")
 PLAN = ("plan", "-f", "json")
 ROWS = """
@@ -126,6 +128,30 @@ for tables in (20, 200):
         partial(import_schema, tables=tables)
     )
     case(f"`stevin adopt`, {tables} tables, no wait", runs=1)(partial(adopt, tables=tables))
+
+
+THROUGH_THE_API = """
+from stevin import api
+project = api.Project.find()
+target = project.target()
+assert api.plan(project, target, api.connect(project, target)).empty
+"""
+
+
+def plan_through_the_api(folder, tables):
+    write_specs(folder, tables)
+    with Warehouse() as warehouse:
+        project = api.Project.load(folder / "deltaplan.yml")
+        backend = api.connect(project, project.target(), env=warehouse.env)
+        for step in api.plan(project, project.target(), backend).steps:
+            warehouse.sql(step.sql)
+        yield [Command([ours("python"), "-c", THROUGH_THE_API], folder, warehouse.env)]
+
+
+for tables in (1000, 10_000):
+    case(f"`stevin.api`: plan {tables:,} unchanged tables", runs=1, cpu=True)(
+        partial(plan_through_the_api, tables=tables)
+    )
 
 
 def local(folder, args, tables, columns=30):
