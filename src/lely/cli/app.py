@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
@@ -12,32 +11,9 @@ from lely.cli import changing, looking, project
 from lely.errors import LelyError, UsageError
 from lely.project import registry
 from lely.toolkit.commands import command
+from lely.toolkit.flags import new_app
 
-app = typer.Typer(
-    help="Plan and apply for data platforms.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"lely {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
-    pass
+app = new_app("Plan and apply for data platforms.", f"lely {__version__}")
 
 
 def _add_plugin_command(name: str) -> None:

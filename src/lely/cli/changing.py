@@ -19,6 +19,7 @@ from lely.engine.request import DEFAULT_JOBS
 from lely.errors import LelyError, Refused, UsageError
 from lely.render import render
 from lely.toolkit.commands import command
+from lely.toolkit.flags import Debug, Profile
 
 PlanFile = Annotated[Path | None, typer.Argument(help="A plan that `lely plan -o` saved.")]
 
@@ -75,12 +76,12 @@ def apply(
     start: flags.From = None,
     look: flags.Format = Look.rich,
     output: flags.ResultOutput = None,
-    profile: flags.Profile = None,
+    profile: Profile = None,
     jobs: flags.Jobs = DEFAULT_JOBS,
     only: flags.Only = None,
     skip: flags.Skip = None,
     github: flags.GitHub = False,
-    debug: flags.Debug = False,
+    debug: Debug = False,
 ) -> None:
     """Run a saved plan, or plan a target and run that."""
     _require_apart(file, output)
@@ -103,10 +104,10 @@ def destroy(
     start: flags.From = None,
     look: flags.Format = Look.rich,
     output: flags.ResultOutput = None,
-    profile: flags.Profile = None,
+    profile: Profile = None,
     jobs: flags.Jobs = DEFAULT_JOBS,
     github: flags.GitHub = False,
-    debug: flags.Debug = False,
+    debug: Debug = False,
 ) -> None:
     """Remove what the steps made, the last step first."""
     _require_apart(file, output)
@@ -122,12 +123,12 @@ def restore(
     allow: flags.Allow = None,
     look: flags.Format = Look.rich,
     output: flags.ResultOutput = None,
-    profile: flags.Profile = None,
+    profile: Profile = None,
     jobs: flags.Jobs = DEFAULT_JOBS,
     only: flags.Only = None,
     skip: flags.Skip = None,
     github: flags.GitHub = False,
-    debug: flags.Debug = False,
+    debug: Debug = False,
 ) -> None:
     """Undo drift. Deletes nothing, and leaves changes in the source to apply."""
     with run("restore", look, yes, debug, output, github) as watcher:

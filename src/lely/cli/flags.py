@@ -1,25 +1,21 @@
-"""Each flag, once."""
+"""The flags of the `lely` command, each once."""
 
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Option
 
 from lely.errors import LelyError
 from lely.project.config import read_config
 from lely.project.loading import config_path
+from lely.toolkit.flags import output_option
 
 
 class Look(StrEnum):
     rich = "rich"
     json = "json"
     md = "md"
-
-
-class ListLook(StrEnum):
-    rich = "rich"
-    json = "json"
 
 
 def _names(of_steps: bool) -> list[str]:
@@ -38,28 +34,14 @@ def _step(flag: str, help: str, metavar: str = "STEP") -> object:
     return Option(flag, help=help, metavar=metavar, autocompletion=lambda: _names(True))
 
 
-def _not_a_source(path: Path | None) -> Path | None:
-    """`-o` is one key from `-c`."""
-    if path and path.suffix in (".yml", ".yaml", ".toml", ".py", ".sql") and path.exists():
-        raise BadParameter(f"{path} looks like a source file, so it is not overwritten")
-    return path
-
-
-def _output(help: str) -> object:
-    return Option("--output", "-o", help=help, callback=_not_a_source)
-
-
 Target = Annotated[str, _TARGET]
 MaybeTarget = Annotated[str | None, _TARGET]
 Config = Annotated[
     Path | None, Option("--config", "-c", help="The config file. By default, the nearest one.")
 ]
-Profile = Annotated[str | None, Option("--profile", "-p", help="The Databricks profile.")]
 Format = Annotated[Look, Option("--format", "-f", help="What to print on stdout.")]
-ListFormat = Annotated[ListLook, Option("--format", "-f", help="What to print on stdout.")]
-Output = Annotated[Path | None, _output("Write to this file.")]
-PlanOutput = Annotated[Path | None, _output("Save the plan in this file.")]
-ResultOutput = Annotated[Path | None, _output("Save the result in this file.")]
+PlanOutput = Annotated[Path | None, output_option("Save the plan in this file.")]
+ResultOutput = Annotated[Path | None, output_option("Save the result in this file.")]
 Destroy = Annotated[bool, Option("--destroy", help="Plan a destroy.")]
 Yes = Annotated[bool, Option("--yes", help="Ask nothing.")]
 AllowDestructive = Annotated[
@@ -77,4 +59,3 @@ GitHub = Annotated[
     bool,
     Option("--github", help="In GitHub Actions, write the job's summary and a plan's comment."),
 ]
-Debug = Annotated[bool, Option("--debug", help="Show tracebacks.")]

@@ -20,6 +20,7 @@ from lely.project.loading import config_path
 from lely.render.report import plan_marker
 from lely.toolkit.commands import command
 from lely.toolkit.files import read_bytes
+from lely.toolkit.flags import Debug, Output, Profile
 from lely.toolkit.page import GENERATOR
 from lely.toolkit.terminal import Terminal, is_stdout
 
@@ -50,7 +51,7 @@ def plan(
     destroy: flags.Destroy = False,
     output: flags.PlanOutput = None,
     look: flags.Format = Look.rich,
-    profile: flags.Profile = None,
+    profile: Profile = None,
     jobs: flags.Jobs = DEFAULT_JOBS,
     only: flags.Only = None,
     skip: flags.Skip = None,
@@ -58,7 +59,7 @@ def plan(
         bool, typer.Option("--detailed-exitcode", help="Exit with 3 if there is anything to do.")
     ] = False,
     github: flags.GitHub = False,
-    debug: flags.Debug = False,
+    debug: Debug = False,
 ) -> None:
     """Show what an apply would do."""
     with command(debug=debug, json_errors=look is Look.json) as terminal:
@@ -104,11 +105,11 @@ def status(
     target: flags.Target,
     config: flags.Config = None,
     look: flags.Format = Look.rich,
-    profile: flags.Profile = None,
+    profile: Profile = None,
     jobs: flags.Jobs = DEFAULT_JOBS,
     only: flags.Only = None,
     skip: flags.Skip = None,
-    debug: flags.Debug = False,
+    debug: Debug = False,
 ) -> None:
     """List what each step manages."""
     with command(debug=debug, json_errors=look is Look.json) as terminal:
@@ -120,12 +121,12 @@ def drift(
     target: flags.Target,
     config: flags.Config = None,
     look: flags.Format = Look.rich,
-    profile: flags.Profile = None,
+    profile: Profile = None,
     jobs: flags.Jobs = DEFAULT_JOBS,
     only: flags.Only = None,
     skip: flags.Skip = None,
     github: flags.GitHub = False,
-    debug: flags.Debug = False,
+    debug: Debug = False,
 ) -> None:
     """Report how the target differs from the source. Exits with 3 if it does."""
     with command(debug=debug, json_errors=look is Look.json) as terminal:
@@ -143,7 +144,7 @@ def show(
     file: Annotated[Path, typer.Argument(help="A plan file or a result file.")],
     look: flags.Format = Look.rich,
     github: flags.GitHub = False,
-    debug: flags.Debug = False,
+    debug: Debug = False,
 ) -> None:
     """Print a saved plan or result. No project code is loaded."""
     with command(debug=debug, json_errors=look is Look.json) as terminal:
@@ -156,11 +157,11 @@ def show(
 
 def ui(
     file: Annotated[Path, typer.Argument(help="A plan file or a result file.")],
-    output: flags.Output = None,
+    output: Output = None,
     browser: Annotated[
         bool | None, typer.Option("--open/--no-open", help="Open it. By default, at a terminal.")
     ] = None,
-    debug: flags.Debug = False,
+    debug: Debug = False,
 ) -> None:
     """Write a saved plan or result as one HTML page."""
     with command(debug=debug) as terminal:

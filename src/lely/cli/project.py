@@ -8,14 +8,14 @@ import typer
 
 from lely import api
 from lely.cli import flags
-from lely.cli.flags import ListLook
 from lely.render import listings
 from lely.toolkit.commands import command, to_json
+from lely.toolkit.flags import Debug, ListFormat, ListLook, Output, Profile
 
 
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path(),
-    debug: flags.Debug = False,
+    debug: Debug = False,
 ) -> None:
     """Write a small project that runs at once. Nothing is overwritten."""
     with command(debug=debug) as terminal:
@@ -25,7 +25,7 @@ def init(
 
 
 def validate(
-    config: flags.Config = None, look: flags.ListFormat = ListLook.rich, debug: flags.Debug = False
+    config: flags.Config = None, look: ListFormat = ListLook.rich, debug: Debug = False
 ) -> None:
     """Check the config, its plugins, options and references, with no workspace."""
     with command(debug=debug, json_errors=look is ListLook.json) as terminal:
@@ -46,7 +46,7 @@ def validate(
 
 
 def steps(
-    config: flags.Config = None, look: flags.ListFormat = ListLook.rich, debug: flags.Debug = False
+    config: flags.Config = None, look: ListFormat = ListLook.rich, debug: Debug = False
 ) -> None:
     """List the installed plugins and the project's own, with their options and outputs."""
     with command(debug=debug, json_errors=look is ListLook.json) as terminal:
@@ -57,9 +57,7 @@ def steps(
             terminal.show(list(listings.plugins(found))[:-1])
 
 
-def schema(
-    config: flags.Config = None, output: flags.Output = None, debug: flags.Debug = False
-) -> None:
+def schema(config: flags.Config = None, output: Output = None, debug: Debug = False) -> None:
     """Print the config's JSON Schema, for an editor."""
     with command(debug=debug) as terminal:
         terminal.document(to_json(api.schema(config)), output)
@@ -67,9 +65,9 @@ def schema(
 
 def doctor(
     config: flags.Config = None,
-    profile: flags.Profile = None,
-    look: flags.ListFormat = ListLook.rich,
-    debug: flags.Debug = False,
+    profile: Profile = None,
+    look: ListFormat = ListLook.rich,
+    debug: Debug = False,
 ) -> None:
     """Check the project, the Databricks CLI, git, the sign-in and each step's programs."""
     with command(debug=debug, json_errors=look is ListLook.json) as terminal:

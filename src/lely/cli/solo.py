@@ -24,6 +24,7 @@ from lely.project.registry import file_of
 from lely.render.report import shown_value
 from lely.toolkit.commands import command
 from lely.toolkit.documents import node_of
+from lely.toolkit.flags import Debug, Profile, new_app
 from lely.toolkit.terminal import Terminal
 
 PlanFile = Annotated[Path | None, typer.Option("--plan-file", help="A plan that `plan -o` saved.")]
@@ -37,13 +38,7 @@ def main(cls: type, argv: Sequence[str] | None) -> None:
     except LelyError:
         with command(until_exit=False):
             raise
-    app = typer.Typer(
-        help=inspect.getdoc(cls) if cls.__doc__ else None,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-    )
+    app = new_app(inspect.getdoc(cls) if cls.__doc__ else None)
     for method in (solo.plan, solo.apply, solo.destroy, solo.status, solo.check):
         app.command(method.__name__, help=method.__doc__)(solo.with_option_flags(method))
     app(args=None if argv is None else list(argv))
@@ -98,8 +93,8 @@ class Solo:
         output: flags.PlanOutput = None,
         destroy: flags.Destroy = False,
         look: flags.Format = Look.rich,
-        profile: flags.Profile = None,
-        debug: flags.Debug = False,
+        profile: Profile = None,
+        debug: Debug = False,
         **options: Any,
     ) -> None:
         """Show what an apply would do."""
@@ -118,8 +113,8 @@ class Solo:
         yes: flags.Yes = False,
         allow_destructive: flags.AllowDestructive = False,
         look: flags.Format = Look.rich,
-        profile: flags.Profile = None,
-        debug: flags.Debug = False,
+        profile: Profile = None,
+        debug: Debug = False,
         **options: Any,
     ) -> None:
         """Run a saved plan, or plan and run."""
@@ -134,8 +129,8 @@ class Solo:
         plan_file: PlanFile = None,
         yes: flags.Yes = False,
         look: flags.Format = Look.rich,
-        profile: flags.Profile = None,
-        debug: flags.Debug = False,
+        profile: Profile = None,
+        debug: Debug = False,
         **options: Any,
     ) -> None:
         """Remove what the step made."""
@@ -147,8 +142,8 @@ class Solo:
         self,
         target: flags.Target,
         look: flags.Format = Look.rich,
-        profile: flags.Profile = None,
-        debug: flags.Debug = False,
+        profile: Profile = None,
+        debug: Debug = False,
         **options: Any,
     ) -> None:
         """List what the step manages."""
@@ -160,8 +155,8 @@ class Solo:
         self,
         target: flags.Target,
         live: Annotated[bool, typer.Option("--live", help="Also apply, and destroy.")] = False,
-        profile: flags.Profile = None,
-        debug: flags.Debug = False,
+        profile: Profile = None,
+        debug: Debug = False,
         **options: Any,
     ) -> None:
         """Check that the step keeps lely's rules."""

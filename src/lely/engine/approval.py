@@ -12,15 +12,11 @@ from lely.errors import Refused, UsageError, did_you_mean
 from lely.model import Change
 from lely.project.loading import Project
 from lely.toolkit.masking import mask_data
+from lely.toolkit.text import some
 
 
 def _stale(why: str) -> Refused:
     return Refused(why, suggestion="Make a new plan, and review that.", code="stale-plan")
-
-
-def _some(names: Iterable[str], most: int = 10) -> str:
-    found = list(names)
-    return ", ".join(found[:most]) + (f" and {len(found) - most:,} more" if found[most:] else "")
 
 
 def check_purpose(plan: Plan, kind: Kind, target: str | None) -> None:
@@ -59,20 +55,20 @@ def check_source(plan: Plan, now: Source) -> None:
 def check_code(plan: Plan, now: Mapping[str, str]) -> None:
     if plan.code is not None and plan.code != now:
         changed = {path for path, _ in plan.code.items() ^ now.items()}
-        raise _stale(f"code has changed since this plan was made: {_some(sorted(changed))}")
+        raise _stale(f"code has changed since this plan was made: {some(sorted(changed))}")
 
 
 def check_project(plan: Plan, project: Project) -> None:
     then, now = ([step.name for step in owner.steps] for owner in (plan, project))
     if then != now:
-        raise _stale(f"the plan has the steps {_some(then)}, and the config has {_some(now)}")
+        raise _stale(f"the plan has the steps {some(then)}, and the config has {some(now)}")
     changed = [
         step.name
         for planned, step in zip(plan.steps, project.steps, strict=True)
         if (planned.uses, planned.made_from) != (step.uses, step.made_from)
     ]
     if changed:
-        raise _stale(f"the config of {_some(changed)} has changed since this plan was made")
+        raise _stale(f"the config of {some(changed)} has changed since this plan was made")
     if plan.extensions != tuple(project.extensions):
         raise _stale("the extensions have changed since this plan was made")
 
@@ -95,7 +91,7 @@ def check_changes(approved: PlannedStep, fresh: PlannedStep) -> None:
     """Every fresh change is one that was shown. Fewer are fine."""
     shown = set(recorded_plan(approved.plan).changes)
     if unseen := [change for change in fresh.plan.changes if change not in shown]:
-        what = _some(f"{change.action} {change.key}" for change in unseen)
+        what = some(f"{change.action} {change.key}" for change in unseen)
         raise _stale(
             f"step '{fresh.name}' would now do what the approved plan did not show: {what}"
         )
@@ -131,7 +127,7 @@ class Consent:
         ]
         if lacking:
             raise Refused(
-                f"destructive changes need consent: {_some(lacking)}",
+                f"destructive changes need consent: {some(lacking)}",
                 suggestion="Give it with --allow STEP[:KEY], or to all with --allow-destructive.",
                 code="destructive",
             )

@@ -8,7 +8,7 @@ from typing import Literal
 
 from lely.errors import ConfigError, Place
 from lely.toolkit.documents import Located, Node, load_yaml, parse_toml, read, shape_of
-from lely.toolkit.files import read_bytes
+from lely.toolkit.files import read_bytes, shown
 
 YAML_NAME = "lely.yml"
 TOML_NAME = "pyproject.toml"
@@ -112,7 +112,7 @@ def configs_in(folder: Path) -> list[Path]:
 
 
 def read_config(path: Path) -> ConfigFile:
-    root = _tool_table(path) if path.name == TOML_NAME else load_yaml(path, shown(path))
+    root = _tool_table(path) if path.name == TOML_NAME else load_yaml(path)
     if root is None or root.value is None:
         raise ConfigError("there are no lely steps in this file", place=Place(shown(path)))
     return config_from(root)
@@ -128,9 +128,3 @@ def config_from(root: Node) -> ConfigFile:
 def _tool_table(path: Path) -> Node | None:
     tool = parse_toml(read_bytes(path), shown(path)).value.get("tool")
     return tool.value.get("lely") if tool and isinstance(tool.value, dict) else None
-
-
-def shown(path: Path) -> str:
-    """A path as messages give it: from the working folder, where it lies below that."""
-    here = Path.cwd()
-    return str(path.relative_to(here) if path.is_relative_to(here) else path)

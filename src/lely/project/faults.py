@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lely.errors import ContractError, LelyError, Place
-from lely.project.config import shown
+from lely.toolkit.files import shown
 
 SERIAL_HINT = "Steps are planned on threads. Give this class `serial = True`."
 _OURS = f"{Path(__file__).parent.parent}{os.sep}"

@@ -16,7 +16,7 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
                 chunks.append(chunk)
                 if len(chunks) << 16 > limit:
                     message = f"the file is larger than {limit >> 20} MiB"
-                    raise LelyError(message, place=Place(str(path)), code="file")
+                    raise LelyError(message, place=Place(shown(path)), code="file")
     except OSError as error:
         raise _failed("read", path, error) from None
     return b"".join(chunks)
@@ -52,6 +52,11 @@ def ignored_folder(path: Path) -> Path:
     return path
 
 
+def shown(path: Path) -> str:
+    """A path as messages give it: from the working folder, where it lies below that."""
+    return str(path).removeprefix(os.path.join(os.getcwd(), ""))  # noqa: PTH109, PTH118  (faster)
+
+
 def _failed(verb: str, path: Path, error: OSError) -> LelyError:
     message = f"cannot {verb} the file: {error.strerror}"
-    return LelyError(message, place=Place(str(path)), code="file")
+    return LelyError(message, place=Place(shown(path)), code="file")

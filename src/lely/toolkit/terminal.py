@@ -30,6 +30,16 @@ def plain(lines: Iterable[Line]) -> str:
     return "\n".join("".join(piece for piece, _ in line) for line in lines)
 
 
+def aligned(rows: Sequence[Sequence[str]], header: Sequence[str] = ()) -> list[Line]:
+    """Rows of cells, in columns."""
+    cells = [list(map(text.one_line, row)) for row in (header, *rows) if row]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        [("  ".join(map(str.ljust, row, widths)).rstrip(), "bold" if header and not at else "")]
+        for at, row in enumerate(cells)
+    ]
+
+
 def is_stdout(path: Path | None) -> bool:
     return str(path) in ("-", "/dev/stdout")
 

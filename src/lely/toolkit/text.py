@@ -1,6 +1,7 @@
 """Other people's text, made safe for terminals, CI logs and Markdown."""
 
 import re
+from collections.abc import Iterable
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 # GitHub reads `::name::` after leading space and `##[name]` anywhere; Azure reads `##vso[`.
@@ -55,3 +56,9 @@ def _longer_than_backticks(text: str, at_least: int) -> str:
 def count(number: int, noun: str) -> str:
     """`1 step`, `2 steps`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Iterable[str], most: int = 10) -> str:
+    """`a, b and 3 more`."""
+    found = list(names)
+    return ", ".join(found[:most]) + (f" and {len(found) - most:,} more" if found[most:] else "")

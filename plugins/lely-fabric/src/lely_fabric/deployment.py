@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from lely.errors import LelyError, raise_all
 from lely.toolkit.masking import mask
+from lely.toolkit.threads import each
 from lely_fabric import parts
 from lely_fabric.model import Begun, Deployed, LiveItem, Record, SourceItem, Verdict
-from lely_fabric.service import WORKERS, FabricError, at_once
+from lely_fabric.service import WORKERS, FabricError
 from lely_fabric.workspace import Workspace
 
 
@@ -55,7 +56,7 @@ class Deployment:
             self.log(f"{verdict.key}: deleted")
 
         for _, of_one_type in groupby(verdicts, lambda v: self.workspace.items[str(v.id)].type):
-            at_once(delete_one, group := list(of_one_type))
+            each(delete_one, group := list(of_one_type), WORKERS)
             for verdict in group:
                 del self.state.items[str(verdict.recorded_as)]
             self.save()
@@ -76,7 +77,7 @@ class Deployment:
         self.state.folders |= paths
         self.save()
         for _, level in groupby(sorted(paths, key=_depth), _depth):
-            at_once(self.workspace.create_folder, level)
+            each(self.workspace.create_folder, level, WORKERS)
 
     def _in_order(self, verdicts: Sequence[Verdict], work: Callable[[Verdict], Record]) -> None:
         """After a failure nothing more is begun, and what has begun is seen to its end."""

@@ -3,19 +3,15 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote, unquote
 
 from lely.errors import LelyError
 from lely.toolkit import masking, stopping
 from lely.toolkit.http import Client, HttpError, OutcomeUnknown, Response
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 SCOPE = "https://api.fabric.microsoft.com/.default"
 #: Items worked on at once, most of which wait for an operation; and requests in flight.
@@ -141,8 +137,3 @@ def patiently(seconds: float, what: str) -> Iterator[int]:
             stopping.check()
             time.sleep(0.1)
     raise OutcomeUnknown(f"gave up on {what} after {seconds / 60:.0f} minutes")
-
-
-def at_once(work: Callable[[T], R], inputs: Iterable[T]) -> list[R]:
-    with ThreadPoolExecutor(WORKERS) as pool:
-        return list(pool.map(work, inputs))

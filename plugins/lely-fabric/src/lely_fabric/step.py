@@ -13,7 +13,7 @@ from lely import hookimpl
 from lely.errors import ConfigError, Place, Refused, raise_all
 from lely.model import Change, Difference, Output, Overview, Reconciliation, StepPlan
 from lely.step import Context
-from lely.toolkit.text import count
+from lely.toolkit.text import count, some
 from lely_fabric.comparison import companions, compare
 from lely_fabric.deployment import Deployment
 from lely_fabric.model import Deployed, Verdict
@@ -199,8 +199,7 @@ def _notes(verdicts: Sequence[Verdict]) -> Iterator[str]:
         elif verdict.unchecked:
             yield f"{verdict.key} is unchecked: {verdict.unchecked}"
     if unmanaged := [verdict.key for verdict in verdicts if verdict.cause == "unmanaged"]:
-        some = ", ".join(unmanaged[:10]) + (", …" if unmanaged[10:] else "")
-        yield f"leaves {count(len(unmanaged), 'unmanaged item')} alone: {some}"
+        yield f"leaves {count(len(unmanaged), 'unmanaged item')} alone: {some(unmanaged)}"
 
 
 def _output_names(keys: Iterable[str]) -> dict[str, str]:

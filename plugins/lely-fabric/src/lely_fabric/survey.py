@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from lely.toolkit.threads import each
 from lely_fabric import kinds
 from lely_fabric.model import LiveItem, SourceItem
 from lely_fabric.pairing import Records, departed, paired
 from lely_fabric.parts import REPORT_LINK, Parts, model_of, text_of
-from lely_fabric.service import at_once
+from lely_fabric.service import WORKERS
 from lely_fabric.workspace import Workspace
 
 
@@ -52,7 +53,7 @@ def surveyed(
         reports = {at for at, item in live.items() if item.type == "Report"}
         reports -= {item.id for item in found.values()}
     wanted |= {at: {} for at in reports}
-    for item in at_once(lambda at: workspace.with_definition(live[at], wanted[at]), wanted):
+    for item in each(lambda at: workspace.with_definition(live[at], wanted[at]), wanted, WORKERS):
         live[item.id] = item
 
     for at in reports:

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from lely.errors import ConfigError, LelyError, did_you_mean
 from lely.toolkit.http import HttpError
+from lely.toolkit.threads import each
 from lely_fabric import kinds, parts
 from lely_fabric.model import LiveItem, SourceItem
 from lely_fabric.parts import GUID, PLATFORM, ZERO, Parts
-from lely_fabric.service import OPERATION_SECONDS, FabricError, Service, at_once, patiently
+from lely_fabric.service import OPERATION_SECONDS, WORKERS, FabricError, Service, patiently
 
 #: How long a deleted name may stay reserved, and an endpoint may take to appear.
 SETTLING_SECONDS = 600
@@ -141,7 +142,8 @@ class Workspace:
     def exported(self, ids: Sequence[str]) -> dict[str, Parts]:
         """Definitions by ID, from the bulk export. It is in beta, and may give none."""
         batches = [ids[start : start + EXPORT_BATCH] for start in range(0, len(ids), EXPORT_BATCH)]
-        found = {at: one for batch in at_once(self._export, batches) for at, one in batch.items()}
+        exports = each(self._export, batches, WORKERS)
+        found = {at: one for batch in exports for at, one in batch.items()}
         # It may write references as Git does.
         logical = {_logical_id(definition): item_id for item_id, definition in found.items()}
         logical.pop(ZERO, None)

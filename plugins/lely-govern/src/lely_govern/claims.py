@@ -23,7 +23,6 @@ PLACES = ("catalog", "schema")
 ON_COLUMNS = ("classification", "column_mask")
 IDENTITIES: tuple[IdentityKind, ...] = get_args(IdentityKind)
 IN_DIRECTORY = (*IDENTITIES, "group_membership")
-_MOST_NAMED = 20
 
 
 class Claim(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -111,11 +110,6 @@ def chosen(addresses: Iterable[str], select: Sequence[str]) -> bool:
     return not select or any(
         fnmatchcase(address.lower(), pattern.lower()) for address in addresses for pattern in select
     )
-
-
-def some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def uncovered(claims: Iterable[Claim], unset: Iterable[Claim]) -> Iterator[tuple[Claim, Claim]]:

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
 import yaml
 from typer import Argument, Option
 
@@ -14,54 +12,44 @@ from lely import api
 from lely.errors import Refused, UsageError, raise_all
 from lely.toolkit.commands import command, to_json
 from lely.toolkit.files import write_file
-from lely.toolkit.terminal import Terminal
+from lely.toolkit.flags import Debug, ListFormat, ListLook, Profile, new_app
+from lely.toolkit.terminal import Line, Terminal, aligned
 from lely.toolkit.text import count, one_line
 from lely_govern import access, existing, loading
 from lely_govern.claims import IDENTITIES
 from lely_govern.site import Site
 
-app = typer.Typer(
-    help="Look at access, and take over an estate that exists.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-
-class Look(StrEnum):
-    rich = "rich"
-    json = "json"
-
+app = new_app("ListLook at access, and take over an estate that exists.")
 
 Target = Annotated[str, Option("--target", "-t", help="The target.")]
 Step = Annotated[str | None, Option("--step", help="The govern step, if there are several.")]
 Config = Annotated[Path | None, Option("--config", "-c", help="lely's config file.")]
-Profile = Annotated[str | None, Option("--profile", "-p", help="The Databricks profile.")]
-Format = Annotated[Look, Option("--format", "-f", help="What to print on stdout.")]
 Catalogs = Annotated[list[str] | None, Option("--catalog", help="Only this catalog; repeatable.")]
 System = Annotated[bool, Option("--include-system", help="Also what Databricks makes by itself.")]
 
 
 @contextmanager
 def _opened(
-    target: str, step: str | None, config: Path | None, profile: str | None, look: Look = Look.rich
+    target: str,
+    step: str | None,
+    config: Path | None,
+    profile: str | None,
+    debug: bool,
+    look: ListLook = ListLook.rich,
 ) -> Iterator[tuple[Site, Terminal]]:
     with command(
-        json_errors=look == Look.json,
+        debug=debug,
+        json_errors=look == ListLook.json,
         exit_code=lambda error: 2 if isinstance(error.problems[0], Refused | UsageError) else 1,
     ) as terminal:
         yield Site(api.context(target, "govern", step, config=config, profile=profile)), terminal
 
 
-def _print(terminal: Terminal, look: Look, document: object, rows: Sequence[Sequence[str]]) -> None:
-    if look == Look.json:
+def _print(terminal: Terminal, look: ListLook, document: object, lines: Sequence[Line]) -> None:
+    if look == ListLook.json:
         terminal.document(to_json(document))
-        return
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    terminal.show([[("  ".join(map(str.ljust, row, widths)).rstrip(), "")] for row in cells])
+    else:
+        terminal.show(lines)
 
 
 @app.command()
@@ -72,13 +60,14 @@ def discover(
         bool, Option("--include-identities", help="Also users, groups and service principals.")
     ] = False,
     system: System = False,
-    look: Format = Look.rich,
+    look: ListFormat = ListLook.rich,
     step: Step = None,
     config: Config = None,
     profile: Profile = None,
+    debug: Debug = False,
 ) -> None:
     """List the catalogs, schemas and tables that exist, with their grants."""
-    with _opened(target, step, config, profile, look) as (site, terminal):
+    with _opened(target, step, config, profile, debug, look) as (site, terminal):
         found = existing.discover(site, catalog or (), system=system)
         directory = site.directory() if identities else None
         people = [
@@ -95,7 +84,7 @@ def discover(
             (it.kind, it.name, "; ".join(f"{who}: {', '.join(p)}" for who, p in it.grants.items()))
             for it in found
         ]
-        _print(terminal, look, document, rows + [(*it, "") for it in people])
+        _print(terminal, look, document, aligned(rows + [(*it, "") for it in people]))
         terminal.say(f"Found {count(len(found), 'object')}.")
 
 
@@ -110,9 +99,10 @@ def generate(
     step: Step = None,
     config: Config = None,
     profile: Profile = None,
+    debug: Debug = False,
 ) -> None:
     """Write a workspace file and roles that say what exists. It overwrites nothing."""
-    with _opened(target, step, config, profile) as (site, terminal):
+    with _opened(target, step, config, profile, debug) as (site, terminal):
         folder = output or site.options.path
         raise_all(
             Refused(f"{path} is in the way", suggestion="Name another folder with --output.")
@@ -140,13 +130,14 @@ def adopt(
         list[str], Argument(help="Such as catalog:sales or rbac_role:reader; '*' is all.")
     ],
     yes: Annotated[bool, Option("--yes", help="Ask nothing.")] = False,
-    look: Format = Look.rich,
+    look: ListFormat = ListLook.rich,
     step: Step = None,
     config: Config = None,
     profile: Profile = None,
+    debug: Debug = False,
 ) -> None:
     """Record in the state what already is as the files say. The target is not changed."""
-    with _opened(target, step, config, profile, look) as (site, terminal):
+    with _opened(target, step, config, profile, debug, look) as (site, terminal):
         claims = existing.adoptable(site, addresses)
         keys, things = [claim.key for claim in claims], count(len(claims), "thing")
         if keys and not yes:
@@ -156,7 +147,7 @@ def adopt(
                 raise Refused("nothing was adopted", suggestion=hint, code="no-consent")
         if claims:
             existing.adopt(site, claims)
-        _print(terminal, look, {"adopted": keys}, [(key,) for key in keys if yes])
+        _print(terminal, look, {"adopted": keys}, aligned([(key,) for key in keys if yes]))
         terminal.say(f"Adopted {things}.")
 
 
@@ -164,13 +155,14 @@ def adopt(
 def who(
     target: Target,
     name: Annotated[str, Argument(metavar="OBJECT", help="A catalog, schema, table or view.")],
-    look: Format = Look.rich,
+    look: ListFormat = ListLook.rich,
     step: Step = None,
     config: Config = None,
     profile: Profile = None,
+    debug: Debug = False,
 ) -> None:
     """Say who gets what on an object, and through which role."""
-    with _opened(target, step, config, profile, look) as (site, terminal):
+    with _opened(target, step, config, profile, debug, look) as (site, terminal):
         found = access.who(site, name)
         rows = [
             (
@@ -180,4 +172,4 @@ def who(
             for it in found
         ]
         header = ("PRINCIPAL", "PRIVILEGE", "ON", "THROUGH")
-        _print(terminal, look, {"object": name, "access": found}, [header, *rows])
+        _print(terminal, look, {"object": name, "access": found}, aligned(rows, header))

@@ -6,8 +6,9 @@ from typing import Any
 
 from lely.errors import LelyError, raise_all
 from lely.toolkit.documents import Node
+from lely.toolkit.text import some
 from lely_govern import classes, estate, roles
-from lely_govern.claims import IDENTITIES, PLACES, Claim, Compiled, Gap, by_id, some
+from lely_govern.claims import IDENTITIES, PLACES, Claim, Compiled, Gap, by_id
 from lely_govern.files import Group, IdentityKind, Platform, ServicePrincipal, User, Workspace
 from lely_govern.patterns import Tree
 from stevin.model import Snapshot

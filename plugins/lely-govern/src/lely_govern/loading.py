@@ -1,6 +1,5 @@
 """Finding the files for a target, and reading them."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from lely.errors import ConfigError, LelyError, Place, did_you_mean, raise_all
 from lely.toolkit.documents import Node, Reader, load_yaml, shape_of
+from lely.toolkit.files import shown
 from lely_govern.files import Masking, Platform, Rbac, Taxonomy, Workspace
 
 _GOVERNANCE = {"rbac": Rbac, "taxonomy": Taxonomy, "masking": Masking}
@@ -52,7 +52,7 @@ def workspace_file(folder: Path, target: str) -> Path:
 
 
 def _name_in(path: Path) -> str:
-    match load_yaml(path, os.path.relpath(path)).plain:
+    match load_yaml(path).plain:
         case {"workspace": {"name": name}}:
             return str(name)
     return ""
@@ -63,13 +63,13 @@ def yaml_files(folder: Path) -> list[Path]:
 
 
 def _error(path: Path, message: str, suggestion: str | None) -> ConfigError:
-    return ConfigError(message, place=Place(os.path.relpath(path)), suggestion=suggestion)
+    return ConfigError(message, place=Place(shown(path)), suggestion=suggestion)
 
 
 def _section(path: Path, key: str, cls: type, env: Mapping[str, str], reader: Reader) -> Any:
     """The one key of a file. Beside it, `x-` keys may hold anchors."""
     try:
-        root = load_yaml(path, os.path.relpath(path))
+        root = load_yaml(path)
         keys = root.value if isinstance(root.value, dict) else ()
         if [name for name in keys if not name.startswith("x-")] != [key]:
             raise root.error(f"this file must have the one top-level key '{key}'")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from lely.model import Action, Cause, Change, Difference, Reconciliation
-from lely.toolkit.text import count
+from lely.toolkit.text import count, some
 from lely_govern import estate
 from lely_govern.claims import (
     IDENTITIES,
@@ -13,7 +13,6 @@ from lely_govern.claims import (
     Claim,
     chosen,
     lineage,
-    some,
     uncovered,
 )
 from lely_govern.planning import Proposal

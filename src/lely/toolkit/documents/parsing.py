@@ -10,7 +10,7 @@ import yaml
 
 from lely.errors import ConfigError, Place, raise_all
 from lely.toolkit.documents.nodes import Node, spelled
-from lely.toolkit.files import read_bytes
+from lely.toolkit.files import read_bytes, shown
 
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
@@ -20,9 +20,8 @@ _YAML_TAG = "tag:yaml.org,2002:"
 _TYPED = {_YAML_TAG + name for name in ("null", "bool", "int", "float")}
 
 
-def load_yaml(path: Path, shown: str | None = None) -> Node:
-    """Read a YAML file. Errors call it `shown`, by default the path as given."""
-    return parse_yaml(read_bytes(path), shown or str(path))
+def load_yaml(path: Path) -> Node:
+    return parse_yaml(read_bytes(path), shown(path))
 
 
 def parse_yaml(source: bytes | str, file: str) -> Node:
@@ -201,8 +200,7 @@ def parse_toml(source: bytes, file: str) -> Node:
     def locate(path: tuple[Any, ...]) -> Place:
         while path and path not in offsets():
             path = path[:-1]
-        offset = offsets().get(path, 0)
-        return Place(file, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
+        return Place.in_text(file, text, offsets().get(path, 0))
 
     def build(value: Any, path: tuple[Any, ...]) -> Node:
         if len(path) > MAX_DEPTH:

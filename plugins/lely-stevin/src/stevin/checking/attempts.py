@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 from lely.errors import LelyError
-from stevin.backends.threads import each
+from lely.toolkit.threads import each
 from stevin.checking.bench import Bench, Differs, expect
 from stevin.errors import Locked
 from stevin.model import Check, ForeignKey, Function, Identity, Table, View

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 
 from lely.errors import LelyError
+from lely.toolkit.files import shown
 from lely.toolkit.text import count
 from stevin.backends.protocol import Backend
 from stevin.errors import NotThereYet
@@ -12,7 +13,7 @@ from stevin.model import Plan, state
 from stevin.model.types import Frozen
 from stevin.specs.bundles import find_cli
 from stevin.specs.loading import load_specs
-from stevin.specs.project import Project, Target, shown
+from stevin.specs.project import Project, Target
 
 
 class Finding(Frozen, frozen=True):

@@ -1,43 +1,18 @@
 """The commands, by name."""
 
 from collections.abc import Callable
-from typing import Annotated
 
-import typer
-
+from lely.toolkit.flags import new_app
 from stevin import __version__
 from stevin.cli import changing, checking, existing, looking, serving
 
-app = typer.Typer(
-    help="Plan and apply for Delta tables.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+_VERSION = f"stevin {__version__}"
+app = new_app("Plan and apply for Delta tables.", _VERSION)
 
 
 def version() -> None:
     """Print the version."""
-    print(f"stevin {__version__}")
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        version()
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
-    pass
+    print(_VERSION)
 
 
 _COMMANDS: dict[str, Callable[..., None]] = {

@@ -6,22 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lely.errors import LelyError, UsageError
+from lely.toolkit.flags import Debug, Profile
 from lely.toolkit.terminal import Terminal
 from lely.toolkit.text import count
 from stevin import api
 from stevin.cli import shared
-from stevin.cli.shared import (
-    Config,
-    Debug,
-    Deep,
-    Look,
-    Parallel,
-    Profile,
-    Select,
-    Target,
-    Warehouse,
-    Yes,
-)
+from stevin.cli.shared import Config, Deep, Look, Parallel, Select, Target, Warehouse, Yes
 from stevin.running.executor import check_may_run
 
 

@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from lely.errors import ConfigError, LelyError, UsageError, raise_all
-from lely.toolkit.files import write_file
+from lely.toolkit.files import shown, write_file
+from lely.toolkit.flags import Debug, Profile
 from lely.toolkit.text import count
 from stevin import api
 from stevin.cli import shared
-from stevin.cli.shared import Config, Debug, Parallel, Profile, Select, Target, Warehouse, line
+from stevin.cli.shared import Config, Parallel, Select, Target, Warehouse, line
 from stevin.model import Step
 from stevin.render.tree import summary_line
-from stevin.specs.project import shown
 from stevin.specs.writing import yaml_text
 
 

@@ -7,24 +7,12 @@ from typer import Argument, Option
 
 from lely.errors import ConfigError
 from lely.toolkit.commands import to_json
+from lely.toolkit.flags import Debug, Output, Profile
 from lely.toolkit.masking import mask_data
 from lely.toolkit.text import count
 from stevin import api
 from stevin.cli import shared
-from stevin.cli.shared import (
-    Config,
-    Debug,
-    Deep,
-    Format,
-    Json,
-    Look,
-    Output,
-    Parallel,
-    Profile,
-    Select,
-    Target,
-    Warehouse,
-)
+from stevin.cli.shared import Config, Deep, Format, Json, Look, Parallel, Select, Target, Warehouse
 from stevin.model.state import to_data
 
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from lely.errors import LelyError, UsageError
+from lely.toolkit.flags import Debug, Profile
 from stevin import api
 from stevin.cli import shared
-from stevin.cli.shared import Config, Debug, Parallel, Profile, Select, Target, Warehouse, line
+from stevin.cli.shared import Config, Parallel, Select, Target, Warehouse, line
 from stevin.render import formats
 
 if TYPE_CHECKING:

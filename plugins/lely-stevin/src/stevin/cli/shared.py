@@ -11,7 +11,7 @@ from typer import Option
 from lely.errors import LelyError
 from lely.toolkit import commands
 from lely.toolkit.files import read_bytes
-from lely.toolkit.terminal import Line, Terminal, is_stdout
+from lely.toolkit.terminal import Line, Terminal, aligned, is_stdout
 from lely.toolkit.text import one_line
 from stevin import api
 from stevin.errors import Blocked, DestructiveRefused, NotThereYet, StalePlan
@@ -37,17 +37,14 @@ Config = Annotated[
     Path | None, Option("--config", "-c", help="The project file; by default the nearest.")
 ]
 Warehouse = Annotated[str | None, Option("--warehouse-id", help="The SQL warehouse.")]
-Profile = Annotated[str | None, Option("--profile", "-p", help="A profile in ~/.databrickscfg.")]
 Parallel = Annotated[int, Option("--parallel", min=1, help="How many objects are handled at once.")]
 Select = Annotated[
     list[str] | None, Option("--select", "-s", help="Only the specs that a glob matches.")
 ]
-Output = Annotated[Path | None, Option("--output", "-o", help="Write to this file.")]
 Format = Annotated[Look, Option("--format", "-f")]
 Deep = Annotated[bool, Option("--deep", help="Read every table by SQL, and trust no bulk read.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Debug = Annotated[bool, Option("--debug", help="Show tracebacks.")]
 
 
 @contextmanager
@@ -136,9 +133,5 @@ def present(
 
 
 def show_table(terminal: Terminal, header: list[str], rows: list[list[str]]) -> None:
-    cells = [[one_line(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    texts = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-    lines: list[Line] = [[(text, "" if at else "bold")] for at, text in enumerate(texts)]
     terminal.progress(None)
-    terminal.show(lines)
+    terminal.show(aligned(rows, header))

@@ -11,9 +11,9 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from lely.errors import LelyError, UsageError, did_you_mean
-from lely.toolkit.files import read_bytes, write_file
+from lely.toolkit.files import read_bytes, shown, write_file
+from lely.toolkit.threads import each
 from stevin.backends.protocol import Backend
-from stevin.backends.threads import each
 from stevin.errors import BackendError
 from stevin.existing.sql_specs import sql_text
 from stevin.model import Column, Function, Live, Relation, Schema, Snapshot, Table, Volume, state
@@ -32,7 +32,7 @@ from stevin.specs.loading import (
     parse_spec,
     spec_files,
 )
-from stevin.specs.project import Project, Target, shown
+from stevin.specs.project import Project, Target
 from stevin.specs.writing import Spelling, spec_data, yaml_text
 
 Format = Literal["yaml", "sql"]

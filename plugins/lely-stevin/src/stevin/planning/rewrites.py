@@ -1,13 +1,14 @@
 """The step that writes a table anew, and what the table is right after it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec.structs import replace
 
 from stevin.model import operations as op
 from stevin.model import state
-from stevin.model.plans import Change
+from stevin.model.plans import Change, Guard
 from stevin.model.relations import Check, Table
 from stevin.model.sqltext import dotted
 from stevin.model.types import (
@@ -20,19 +21,40 @@ from stevin.model.types import (
     folded,
     walk,
 )
-from stevin.planning import conversions
+from stevin.planning import conversions, limits
 from stevin.planning.differ import Retype
 from stevin.planning.rowwork import Converting, RowWork
+from stevin.planning.steps import Steps
 
-if TYPE_CHECKING:
-    from stevin.planning.tables import TableSteps
+
+@dataclass
+class RowSteps(Steps[Table]):
+    """Steps that read a table's rows, and the guards that those rows must pass first."""
+
+    guards: list[Guard] = field(default_factory=list)
+
+    def guarded_by(self, guard: Guard) -> bool:
+        """Add the guard, unless it is known to fail and consent can lift it."""
+        if (self.wanted.key, guard.condition) in self.situation.losses:
+            return False
+        self.guards.append(guard)
+        return True
+
+    def copy(self, operation: op.Operation, **more: Any) -> None:
+        """Add a step that reads the rows and writes them again."""
+        refusal = limits.unsafe_to_copy(self.now, self.facts, self.situation.abilities)
+        version = self.facts.delta_version
+        undo = (
+            None if version is None else f"RESTORE TABLE {self.now.name} TO VERSION AS OF {version}"
+        )
+        self.do(operation, refusal=refusal, est_bytes=self.facts.size_bytes, undo_hint=undo, **more)
 
 
 def change_of(retype: Retype) -> Change:
     return Change("change_type", ".".join(retype.path), repr(retype.before), repr(retype.after))
 
 
-def rewrite_steps(steps: "TableSteps", work: RowWork) -> None:
+def rewrite_steps(steps: RowSteps, work: RowWork) -> None:
     wanted = steps.wanted
     if wanted.partitioned_by:
         steps.take(op.ClusterBy)  # a clustered table cannot be replaced by a partitioned one
@@ -51,7 +73,7 @@ def rewrite_steps(steps: "TableSteps", work: RowWork) -> None:
         dropped = list(_fields_left_out(converting.before, converting.after, name))
         loses = loses or waived or overwrites or bool(converting.using and dropped)
         warnings += _warnings(converting, waived, overwrites)
-        warnings += (f"{field} is gone afterwards" for field in dropped if converting.using)
+        warnings += (f"{path} is gone afterwards" for path in dropped if converting.using)
         # The guard is in the statement too, for the rows that arrive after the count.
         failing = None if waived else converting.loss
         value = conversions.unless(failing, converting.value, f"a value of {name} would be lost")
@@ -78,14 +100,14 @@ def rewrite_steps(steps: "TableSteps", work: RowWork) -> None:
 def _fields_left_out(before: DataType, after: DataType, path: str) -> Iterator[str]:
     old = by_name(before.children) if before.name == after.name else {}
     kept = {was.name: new for new in after.children if (was := counterpart(new, old))}
-    for field in old.values():
-        if new := kept.get(field.name):
-            yield from _fields_left_out(field.type, new.type, f"{path}.{field.name}")
+    for child in old.values():
+        if new := kept.get(child.name):
+            yield from _fields_left_out(child.type, new.type, f"{path}.{child.name}")
         else:
-            yield f"{path}.{field.name}"
+            yield f"{path}.{child.name}"
 
 
-def _open_changes(steps: "TableSteps") -> set[tuple[str, str]]:
+def _open_changes(steps: RowSteps) -> set[tuple[str, str]]:
     return {(change.kind, change.path) for edit in steps.edits() for change in edit.changes}
 
 

@@ -1,5 +1,6 @@
 """Whether a fresh plan is an approved one, or what is left of it."""
 
+from lely.toolkit.text import some
 from stevin.errors import StalePlan
 from stevin.model import operations as op
 from stevin.model import state
@@ -18,7 +19,7 @@ def check_still_holds(approved: Plan, fresh: Plan) -> None:
     ]
     if stale:
         raise StalePlan(
-            f"{', '.join(stale[:10])} changed since this plan was made",
+            f"{some(stale)} changed since this plan was made",
             suggestion="Make a new plan, and review that.",
         )
 

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
+from lely.toolkit.text import some
 from stevin.model import operations as op
 from stevin.model import state
 from stevin.model.evolution import evolve
@@ -152,7 +153,7 @@ def drop_steps(steps: Steps[Any]) -> None:
         if live.relation.ref.parent == ref.name and not (key in specs and specs[key].absent)
     ]
     if held:
-        steps.refuse(f"the {ref.kind} still holds {', '.join(held[:5])}. Empty it first.", change)
+        steps.refuse(f"the {ref.kind} still holds {some(held)}. Empty it first.", change)
         return
     kept = [
         name for name in steps.facts.referenced_by if not (name in specs and specs[name].absent)

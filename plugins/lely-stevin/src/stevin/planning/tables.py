@@ -1,14 +1,13 @@
 """The steps for one table, in an order that is safe to stop in at any point."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
 
 from stevin.model import operations as op
 from stevin.model import state
-from stevin.model.plans import Change, Guard
+from stevin.model.plans import Change
 from stevin.model.relations import Check, Constraint, ForeignKey, PrimaryKey, Table
 from stevin.model.state import NOTHING_PENDING, Pending, digest
 from stevin.model.types import Column, by_name, walk
@@ -17,7 +16,7 @@ from stevin.planning.differ import Edit
 from stevin.planning.outcome import reads_any
 from stevin.planning.rowwork import RowWork, foreign_rows, seed_load, type_mark, using_mark
 from stevin.planning.statements import counting
-from stevin.planning.steps import LINKING, UNLINKING, Steps
+from stevin.planning.steps import LINKING, UNLINKING
 
 _FEATURES = {
     "columnMapping": (state.COLUMN_MAPPING, "name", "breaks streaming readers"),
@@ -46,10 +45,7 @@ def _features_for(columns: Iterable[Column]) -> list[str]:
     return found
 
 
-@dataclass
-class TableSteps(Steps[Table]):
-    guards: list[Guard] = field(default_factory=list)
-
+class TableSteps(rewrites.RowSteps):
     def create(self) -> None:
         wanted = self.wanted
         # CREATE switches the other features on by itself.
@@ -265,13 +261,6 @@ class TableSteps(Steps[Table]):
             is_safe=is_first and self.guarded_by(foreign_rows(seed_load(seed, self.now)))
         )
 
-    def guarded_by(self, guard: Guard) -> bool:
-        """Add the guard, unless it is known to fail and consent can lift it."""
-        if (self.wanted.key, guard.condition) in self.situation.losses:
-            return False
-        self.guards.append(guard)
-        return True
-
     def _load_seed(self, *, is_safe: bool) -> None:
         if not (seed := self.wanted.seed):
             return
@@ -319,15 +308,6 @@ class TableSteps(Steps[Table]):
                     "warnings": ("shows what was hidden to every reader",),
                 }
         super().make(edit, **more)
-
-    def copy(self, operation: op.Operation, **more: Any) -> None:
-        """Add a step that reads the rows and writes them again."""
-        refusal = limits.unsafe_to_copy(self.now, self.facts, self.situation.abilities)
-        version = self.facts.delta_version
-        undo = (
-            None if version is None else f"RESTORE TABLE {self.now.name} TO VERSION AS OF {version}"
-        )
-        self.do(operation, refusal=refusal, est_bytes=self.facts.size_bytes, undo_hint=undo, **more)
 
     def _hook(self, when: str, sql: str | None) -> None:
         if sql:

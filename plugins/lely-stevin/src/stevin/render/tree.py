@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from lely.toolkit.text import count, one_line
+from lely.toolkit.text import count, one_line, some
 from stevin.model.plans import Change, Diff, Plan, Step
 from stevin.model.relations import Table
 
@@ -134,10 +134,6 @@ def summary_line(plan: Plan) -> str:
 
 def remarks(plan: Plan) -> list[str]:
     """What the plan leaves alone."""
-
-    def some(names: tuple[str, ...]) -> str:
-        return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if names[10:] else "")
-
     found = [f"{diff.table}: {note}" for diff in plan.tables for note in diff.notes]
     found += [
         f"{d.table}: not in the spec, left untouched: {some(d.unmanaged)}"

@@ -10,10 +10,10 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from lely.errors import LelyError, raise_all
-from lely.toolkit.text import count
+from lely.toolkit.text import count, some
+from lely.toolkit.threads import each
 from stevin import __version__
 from stevin.backends.protocol import Backend, RunRecord, Status, StepRecord
-from stevin.backends.threads import each
 from stevin.errors import BackendError, Blocked, DestructiveRefused, RowsAtRisk, StalePlan
 from stevin.model import operations as op
 from stevin.model.plans import Plan, Step
@@ -52,7 +52,7 @@ def check_may_run(plan: Plan, *, allow_destructive: bool) -> None:
     raise_all(Blocked(f"{step.table}: {step.refusal}") for step in plan.steps if step.sql is None)
     losses = [step for step in plan.steps if step.risk == "destructive"]
     if losses and not allow_destructive:
-        named = ", ".join(f"{s.table} ({f'{s.title} {s.path}'.strip()})" for s in losses[:10])
+        named = some(f"{s.table} ({f'{s.title} {s.path}'.strip()})" for s in losses)
         raise DestructiveRefused(
             f"destructive steps need consent: {named}",
             suggestion="Give it with --allow-destructive.",

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from lely.toolkit.threads import each
 from stevin.backends.protocol import Backend
-from stevin.backends.threads import each
 from stevin.model.operations import COPIES
 from stevin.model.plans import Diff, Guard, Plan, Settings
 from stevin.model.relations import Relation

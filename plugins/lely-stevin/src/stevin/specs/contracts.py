@@ -18,11 +18,11 @@ from lely.toolkit.documents import (
     read,
     shape_of,
 )
+from lely.toolkit.files import shown
 from stevin.model import relations as model
 from stevin.model.parsing import MAX_DEPTH, parse_type
 from stevin.model.sqltext import literal, quote
 from stevin.model.types import NUMBERS, Array, Column, DataType, Struct
-from stevin.specs.project import shown
 
 _NODE, _TEXT = shape_of(Node), Text()
 _LOGICAL_TYPES = {
@@ -94,7 +94,7 @@ def contract_table(
     warnings: list[LelyError],
 ) -> model.Table:
     """`roles` gives each role's principals. Without it, the contract's roles grant nothing."""
-    contract = _Part(load_yaml(path, shown(path)), warnings)
+    contract = _Part(load_yaml(path), warnings)
     if not re.match(r"v?3\.[0-2]\b", version := contract.get("apiVersion") or ""):
         raise contract.node.error(f"expected an apiVersion from v3.0 to v3.2, found '{version}'")
     objects = contract.parts("schema")

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from lely.errors import ConfigError, LelyError, Place, did_you_mean, raise_all
 from lely.toolkit.documents import Node, parse_yaml
-from lely.toolkit.files import read_bytes
+from lely.toolkit.files import read_bytes, shown
 from stevin.model.order import Cycle, depths
 from stevin.model.relations import Relation
 from stevin.model.sqltext import SqlSyntaxError
 from stevin.specs import ddl, lint, yaml_specs
 from stevin.specs.owners import dbt_tables, trespasses
-from stevin.specs.project import FILE_NAMES, Project, Target, UndefinedVariable, expanded, shown
+from stevin.specs.project import FILE_NAMES, Project, Target, UndefinedVariable, expanded
 
 _ENDINGS = (".yml", ".yaml", ".sql")
 #: These are never taken for specs.
@@ -125,13 +125,10 @@ def parse_spec(source: bytes, path: Path, project: Project, target: Target) -> L
     except UnicodeError:
         raise ConfigError("this is not UTF-8 text", place=Place(file)) from None
     except (SqlSyntaxError, UndefinedVariable) as error:
-        line, column = (
-            text.count("\n", 0, error.offset) + 1,
-            error.offset - text.rfind("\n", 0, error.offset),
-        )
+        place = Place.in_text(file, text, error.offset)
         if isinstance(error, UndefinedVariable):
-            raise error.at(Place(file, line, column)) from None
-        raise ConfigError(str(error).strip(), place=Place(file, line, column)) from None
+            raise error.at(place) from None
+        raise ConfigError(str(error).strip(), place=place) from None
 
 
 def selected(relations: Sequence[Relation], patterns: Sequence[str]) -> list[Relation]:

@@ -7,10 +7,9 @@ from pathlib import Path
 import msgspec
 
 from lely.errors import ConfigError, Place
-from lely.toolkit.files import read_bytes
+from lely.toolkit.files import read_bytes, shown
 from stevin.model.relations import Relation, Table
 from stevin.specs.lint import Finding
-from stevin.specs.project import shown
 
 _MOST_MANIFEST_BYTES = 1 << 30
 

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 
 from lely.errors import ConfigError, Place, UsageError, did_you_mean
 from lely.toolkit.documents import Located, parse_yaml, read, shape_of
-from lely.toolkit.files import read_bytes
+from lely.toolkit.files import read_bytes, shown
 from stevin.model.plans import Aspect
 from stevin.specs.bundles import Bundle, BundleTarget, find_cli
 
@@ -273,11 +273,3 @@ def _name(
     if any("*" in part and part != "*" for part in name.split(".")):
         raise ConfigError(f"* stands for a whole part, and not as in '{name}'", place=place)
     return name
-
-
-def shown(path: Path) -> str:
-    """A path as errors give it: from the working folder, if it lies below that."""
-    try:
-        return str(path.absolute().relative_to(Path.cwd()))
-    except ValueError:
-        return str(path)

@@ -11,10 +11,9 @@ from pathlib import Path
 
 from lely.errors import ConfigError, Place, did_you_mean, raise_all
 from lely.toolkit.documents import Node
-from lely.toolkit.files import read_bytes
+from lely.toolkit.files import read_bytes, shown
 from stevin.model.relations import Seed
 from stevin.model.types import INTEGERS, NUMBERS, TEXTS, Column, Columns, Scalar, by_name
-from stevin.specs.project import shown
 from stevin.specs.spellings import Cells, readings
 
 MAX_ROWS = 1000

@@ -8,13 +8,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from lely.databricks import Connection
+from lely.toolkit.threads import each
 from stevin.backends.databricks.findings import Findings, checks_in
 from stevin.backends.databricks.history import DeltaHistory
 from stevin.backends.databricks.policies import policies_on
 from stevin.backends.databricks.survey import Survey, paged
 from stevin.backends.databricks.warehouse import StatementFailed, Warehouse
 from stevin.backends.protocol import History, with_references
-from stevin.backends.threads import each
 from stevin.errors import BackendError
 from stevin.model.evolution import in_order
 from stevin.model.operations import Operation

@@ -9,9 +9,9 @@ from typing import TypeVar
 import msgspec
 
 from lely.errors import LelyError
+from lely.toolkit.threads import each
 from stevin.backends.databricks.warehouse import Rows, StatementFailed, Warehouse
 from stevin.backends.protocol import RunRecord, StepRecord
-from stevin.backends.threads import each
 from stevin.errors import Locked
 from stevin.model.sqltext import full_name, literal, name_list, quote
 

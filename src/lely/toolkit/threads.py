@@ -10,7 +10,10 @@ R = TypeVar("R")
 
 
 def each(
-    work: Callable[[T], R], items: Iterable[T], at_once: int, stop: Callable[[], None]
+    work: Callable[[T], R],
+    items: Iterable[T],
+    at_once: int,
+    stop: Callable[[], None] = lambda: None,
 ) -> list[R]:
     """The results, in order. A failure lets running work end and starts no more.
 
