@@ -293,3 +293,21 @@ def test_only_the_tables_that_the_linked_step_selects_are_counted_on(local):
     local.configure(tables, tables="tables")
     local.apply()
     assert local.masks(PEOPLE) and not local.live("sales.gold.later")
+
+
+@pytest.mark.parametrize(("kind", "name"), [("table", PEOPLE), ("catalog", "sales")])
+def test_a_destroy_leaves_a_mask_that_someone_still_reads_through(estate, kind, name):
+    estate.create(Catalog(name="sales"), Schema(name="sales.gold"))
+    estate.table(PEOPLE, email="string")
+    estate.taxonomy(category("pii", "redact", "email"))
+    estate.rbac(role("reader", "table gold.people SELECT"), analysts="reader")
+    estate.apply()
+    estate.by_hand(kind, name, op.Grant("interns", ("SELECT",)))
+    assert f"stays, since interns keeps SELECT on {name}" in estate.lely("destroy", "--yes").err
+    assert estate.masks(PEOPLE) == {"email": "sales.gold.mask_redact"}
+    assert estate.live("function:sales.gold.mask_redact")
+    assert "analysts" not in estate.grants(PEOPLE)
+
+    estate.by_hand(kind, name, op.Revoke("interns", ("SELECT",)))
+    estate.lely("destroy", "--yes")
+    assert (estate.masks(PEOPLE), estate.live("function:sales.gold.mask_redact")) == ({}, None)

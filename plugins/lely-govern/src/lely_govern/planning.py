@@ -53,6 +53,8 @@ def propose(found: Survey, *, destroying: bool = False) -> Proposal:
         for claim in found.selected(found.owned.values())
         if claim.key not in claims and not (destroying and claim.adopted)
     ]
+    if destroying:
+        retired = _without_masks_in_need(retired, found, notes)
     removable = [claim for claim in retired if _is_ours_to_remove(claim, found, notes)]
     needed = _functions_in_use(found, wanted, removable)
     work.remove = [claim for claim in removable if claim.key not in needed]
@@ -112,6 +114,28 @@ def _is_ours_to_remove(claim: Claim, found: Survey, notes: list[str]) -> bool:
         notes.append(f"{claim.key} stays in the account: it was not marked `allow_delete`")
         return False
     return True
+
+
+def _without_masks_in_need(retired: list[Claim], found: Survey, notes: list[str]) -> list[Claim]:
+    """A destroy leaves the rows, so it leaves a mask that someone would still read through."""
+    revoked = {claim.key for claim in retired}
+    readers = {
+        # A view may read any table.
+        "" if it.kind == "view" else it.name: f"{who} keeps {privilege} on {it.name}"
+        for it in estate.securables(found.snapshot)
+        for who, held in it.grants.items()
+        for privilege in {"SELECT", "ALL PRIVILEGES"}.intersection(held)
+        if Claim("grant", it.name, who, privilege).key not in revoked
+    }
+    needed = {
+        claim.key: readers[name]
+        for claim in retired
+        if claim.kind == "column_mask" and found.value(claim) == claim.value
+        for name in ("", *lineage(claim.name))
+        if name in readers
+    }
+    notes += (f"{key} stays, since {why}" for key, why in needed.items())
+    return [claim for claim in retired if claim.key not in needed]
 
 
 def _default_schemas(removed: Sequence[Claim], found: Survey) -> list[Claim]:
