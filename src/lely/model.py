@@ -22,6 +22,9 @@ Cause: TypeAlias = Literal[
 ]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 
+#: How many characters a plan's `view` may have.
+MAX_VIEW = 1_000_000
+
 #: Whether this call of a step made text of a secret. Then `***` must not pass for it in a command.
 formatted_a_secret: ContextVar[bool] = ContextVar("formatted_a_secret", default=False)
 

@@ -82,6 +82,7 @@ def test_each_loss_is_named(app, databricks):
     )
     changes = app.plan()
     told = {key: " ".join(change["detail"]) for key, change in changes.items()}
+    assert ":schemas.sales  loses every table" in app.project.lely("plan", "-t", "dev").out
     assert {key: (c["action"], c["destructive"]) for key, c in changes.items()} == {
         "clusters.c": ("update", False),
         "gadgets.g": ("delete", True),

@@ -123,3 +123,29 @@ def test_a_step_that_cannot_be_taken_stops_lely_before_any_other(local, project)
     )
     project.lely("apply", "-t", "dev", "--yes", code=2)
     assert not project.has("ran")
+
+
+def test_a_plan_too_large_for_the_step_s_view_keeps_its_losses_there(local, project):
+    local.table(ID, column("v", "int"), name="z")
+    local.apply()
+    local.table(ID, name="z")
+    for n in range(12):
+        local.table(column("id", "int", comment="x" * 100_000), name=f"t{n}")
+    project.write("lely.yml", "steps: [{name: tables, uses: stevin}]")
+    plan = project.lely("plan", "-t", "dev", "-f", "json").json["steps"][0]["plan"]
+    assert len(plan["changes"]) == 13
+    assert plan["changes"][-1]["summary"] == "table main.s.z: drops v"
+    assert plan["view"].index("DROP COLUMN") < plan["view"].index("3 more objects did not fit")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_plan_file_as_powershell_redirects_it(local, stevin, project, encoding):
+    local.table(ID)
+    (project.root / "plan.json").write_text(stevin("plan", "-f", "json").out, encoding=encoding)
+    stevin("apply", "plan.json")
+    assert local.plan().empty
+
+
+def test_a_plan_overwrites_no_spec(local, stevin):
+    local.table(ID)
+    assert "not overwritten" in stevin("plan", "-o", "tables/t.yml", code=2).err

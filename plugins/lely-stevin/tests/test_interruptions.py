@@ -17,7 +17,7 @@ from lely.errors import LelyError, Refused
 from stevin import api
 from stevin.backends.databricks import history
 from stevin.backends.local import delta, records, rows
-from stevin.model import Check
+from stevin.model import Check, Mask
 from stevin.model import operations as op
 from stevin.running.executor import locked
 
@@ -248,3 +248,23 @@ def test_a_rollback_refuses_where_someone_has_written(site, when):
     with pytest.raises(Refused, match="cannot be rolled back"):
         api.rollback(site.backend, "dev", run)
     assert site.rows() == [(1, 7), (2, 9)]
+
+
+def test_a_rollback_takes_off_no_later_tag_or_mask(site):
+    site.table(ID, column("v", "string"))
+    site.apply()
+    site.table(ID, column("v", "string"), column("extra", "int"))
+    site.configure(history_schema="main.meta")
+    run = site.apply().run_id
+    hide = {"parameters": [{"name": "v", "type": "string"}], "returns": "string", "body": "'*'"}
+    site.write("hide.yml", {"function": "main.s.hide", **hide})
+    site.apply()
+    site.run(op.SetTags("v", {"pii": "yes"}))
+    site.run(op.SetMask("v", Mask("main.s.hide")))
+    with pytest.raises(Refused, match="it has a mask"):
+        api.rollback(site.backend, "dev", run)
+
+    site.run(op.SetMask("v", None))
+    api.rollback(site.backend, "dev", run)
+    assert [c.name for c in site.live().columns] == ["id", "v"]
+    assert site.warehouse or site.live().columns[1].tags == {"pii": "yes"}

@@ -193,8 +193,27 @@ def test_hooks_run_around_a_change_and_only_then(site):
     site.table(ID, column("v", "string"), hooks=hooks)
     assert site.plan().empty
     site.table(ID, column("v", "string", nullable=False), hooks=hooks)
-    site.apply()
+    with pytest.raises(DestructiveRefused, match=r"BEFORE hook.*AFTER hook"):
+        site.apply()
+    site.apply(allow_destructive=True)
     assert site.rows() == [(1, "none")]
+
+
+@pytest.mark.parametrize(
+    ("sql", "risk"),
+    [
+        ("optimize main.s.t", "meta"),
+        ("INSERT INTO main.s.log SELECT replace('a', 'b')", "rewrite"),
+        ("INSERT OVERWRITE main.s.t VALUES (1)", "destructive"),
+        ("INSERT INTO main.s.t REPLACE WHERE id = 1 VALUES (1)", "destructive"),
+        ("/* SELECT */ TRUNCATE TABLE main.s.other", "destructive"),
+        ("WITH old AS (SELECT 1) DELETE FROM main.s.t", "destructive"),
+        ("BEGIN DROP TABLE main.s.other; END", "destructive"),
+    ],
+)
+def test_a_hook_that_could_lose_rows_is_destructive(remote, sql, risk):
+    remote.table(ID, hooks={"after": sql})
+    assert [step.risk for step in remote.plan().steps if step.title == "AFTER hook"] == [risk]
 
 
 def test_a_seed_gets_defaults_identities_and_generated_values(site):

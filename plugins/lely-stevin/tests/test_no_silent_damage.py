@@ -53,7 +53,7 @@ def test_a_conversion_runs_only_if_every_value_survives(site, old, new, good, co
     site.table(ID, column("v", new), column("added", "int"))
     assert "could change values of v" in site.shown()
 
-    with pytest.raises(RowsAtRisk, match="2 rows would have their value of v changed"):
+    with pytest.raises(RowsAtRisk, match="2 rows would have a value of v changed"):
         site.apply(allow_destructive=True)
     assert (site.live(), site.rows()) == before
 
@@ -109,6 +109,19 @@ def test_a_using_that_ignores_its_column_needs_consent(site):
             "named_struct('a', 'x')",
         ),
         ("array<string>", "array<int>", "transform(v, x -> try_cast(x as int))", "array('1', 'x')"),
+        (
+            "array<struct<a:string>>",
+            "array<struct<a:int>>",
+            "transform(v, x -> named_struct('a', try_cast(x.a as int)))",
+            "array(named_struct('a', 'x'))",
+        ),
+        (
+            "map<string,array<string>>",
+            "map<string,array<int>>",
+            "transform_values(v, (k, x) -> transform(x, y -> try_cast(coalesce(y, '0') as int)))",
+            "map('k', array('x', NULL))",
+        ),
+        ("array<string>", "array<int>", "filter(v, x -> x <> 'x')", "array('1', 'x')"),
     ],
 )
 def test_a_using_that_makes_nulls_needs_consent(site, old, new, using, bad):

@@ -9,13 +9,12 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from lely.errors import ContractError, LelyError, did_you_mean
-from lely.model import Output, Outputs, Secret, Skip, StepPlan
+from lely.model import MAX_VIEW, Output, Outputs, Secret, Skip, StepPlan
 from lely.project.references import Declarations
 
 T = TypeVar("T")
 
 MAX_DEPTH = 100
-MAX_VIEW = 1_000_000
 
 
 class Unwritable(LelyError):

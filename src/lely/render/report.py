@@ -131,8 +131,13 @@ def _change(change: Change) -> Row:
 
 
 def _losses(steps: Iterable[tuple[str, Iterable[Change]]]) -> list[Row]:
+    def loss(change: Change) -> str:
+        """A summary that only repeats the key gives way to the change's first warning."""
+        warnings = (line[2:] for line in change.detail if line.startswith("⚠ "))
+        return next(warnings, change.key) if change.summary == change.key else change.summary
+
     return [
-        replace(_change(change), key=f"{name}:{change.key}", detail=())
+        replace(_change(change), key=f"{name}:{change.key}", text=loss(change), detail=())
         for name, changes in steps
         for change in changes
         if change.destructive
@@ -237,7 +242,7 @@ def _finding(finding: Finding) -> Row:
 
 
 def shown_value(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = value if value and isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     text = MASK if value == SECRET else text
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
 

@@ -24,7 +24,7 @@ from stevin import api
 from stevin.errors import NotThereYet
 from stevin.model.state import digest
 from stevin.render import formats
-from stevin.render.tree import remarks, trees
+from stevin.render.tree import losses, remarks, trees
 
 STARTER = Path(__file__).parent / "starter"
 
@@ -76,7 +76,8 @@ def opened(
 def step_plan(plan: api.Plan, outputs: dict[str, object] | None = None) -> StepPlan:
     """One change for each object, with its tree as the detail."""
     changes = []
-    for diff, steps, lines in trees(plan, own_numbers=True):
+    for tree in trees(plan, own_numbers=True):
+        diff, steps, lines = tree
         live: object = diff.live
         if diff.action == "delete":  # a later step takes its grants, tags and masks off first
             live = [(column.name, column.type) for column in getattr(live, "columns", ())]
@@ -86,7 +87,7 @@ def step_plan(plan: api.Plan, outputs: dict[str, object] | None = None) -> StepP
             Change(
                 diff.key,
                 diff.action,
-                f"{diff.desired.kind} {diff.table}",
+                f"{diff.desired.kind} {diff.table}: {'; '.join(losses(tree))}".removesuffix(": "),
                 destructive=any(step.risk == "destructive" for step in steps),
                 detail=(*lines, f"fingerprint {fingerprint}"),
             )
@@ -96,7 +97,7 @@ def step_plan(plan: api.Plan, outputs: dict[str, object] | None = None) -> StepP
         outputs=outputs or {},
         notes=tuple(remarks(plan)),
         payload=formats.plan_data(plan),
-        view=formats.html_view(plan) if changes else None,
+        view=formats.sql_view(plan) if changes else None,
     )
 
 

@@ -204,7 +204,7 @@ def test_the_guards_count_on_spark_what_they_count_locally(real):
     real.table(ID, *(column(f"c{n}", pair[1]) for n, pair in enumerate(pairs)))
     with pytest.raises(LelyError) as raised:
         real.apply(allow_destructive=True)
-    assert str(raised.value).count("1 row would have their value") == len(pairs)
+    assert str(raised.value).count("1 row would have a value") == len(pairs)
 
     (rewrite,) = real.plan().steps
     with pytest.raises(BackendError, match="would be lost"):

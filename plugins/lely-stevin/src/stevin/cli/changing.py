@@ -81,7 +81,9 @@ def rollback(
         _, chosen, backend = shared.opened(config, target, warehouse_id, profile)
         if not (points := api.restore_points(backend, chosen.name, run)):
             raise LelyError(
-                f"run {run} changed no table that was there before it, so nothing can be restored"
+                f"run {run} has no table that can be restored",
+                suggestion="Grants, tags, new and dropped objects, and masked tables "
+                "have no version to go back to.",
             )
         terminal.show([[(f"{point.table}  → version {point.version}", "")] for point in points])
         terminal.say(

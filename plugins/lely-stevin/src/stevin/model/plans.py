@@ -110,6 +110,7 @@ class Diff(Frozen, frozen=True, kw_only=True):
     #: What is there, is not in the spec, and stays.
     unmanaged: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    #: Part of the plan format. Warnings are on the steps.
     cautions: tuple[str, ...] = ()
     #: A digest of the definition that the steps lead to. Taking some of them does not alter it.
     outcome: str = ""

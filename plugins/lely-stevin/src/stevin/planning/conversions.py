@@ -133,27 +133,21 @@ def _scalar_lost(value: str, before: DataType, after: Scalar) -> str | None:
     return any_of(conditions)
 
 
-def nulled(old: str, before: DataType, new: str, after: DataType) -> str:
-    """True where a value, or one inside it, becomes NULL."""
+def nulled(old: str, before: DataType, new: str, after: DataType, depth: int = 0) -> str:
+    """True where a value, or one inside it, becomes NULL. An item that goes counts too."""
     conditions = [f"({old} IS NOT NULL AND {new} IS NULL)"]
     there = by_name(before.children) if before.name == after.name else {}
     for field in after.children:
         if not (was := counterpart(field, there)):
             continue
         if isinstance(after, Struct):
-            inside = (
-                f"{old}.{quote(was.name)}",
-                was.type,
-                f"{new}.{quote(field.name)}",
-                field.type,
-            )
-            conditions.append(nulled(*inside))
+            then, now = f"{old}.{quote(was.name)}", f"{new}.{quote(field.name)}"
+            conditions.append(nulled(then, was.type, now, field.type, depth))
         else:
-            now, then = (
-                f"size(filter({_items(value, field.name)}, _item -> _item IS NULL))"
-                for value in (new, old)
-            )
-            conditions.append(f"{now} > {then}")
+            then, now = f"_old{depth}", f"_new{depth}"
+            inside = nulled(then, was.type, now, field.type, depth + 1)
+            both = f"{_items(old, field.name)}, {_items(new, field.name)}"
+            conditions.append(f"exists(zip_with({both}, ({then}, {now}) -> {inside}), _x -> _x)")
     return " OR ".join(conditions)
 
 

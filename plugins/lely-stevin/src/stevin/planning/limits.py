@@ -1,16 +1,22 @@
 """Changes that cannot be made safely, each with its way out, and warnings about neighbours."""
 
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 
 from stevin.model.expressions import columns_read
-from stevin.model.plans import Abilities, Change
+from stevin.model.plans import Abilities, Change, Risk
 from stevin.model.relations import Relation, Table, View
-from stevin.model.sqltext import names_in, same_expression
+from stevin.model.sqltext import names_in, same_expression, tokens
 from stevin.model.state import Facts, to_data
 from stevin.model.types import Path, by_name, counterpart, overlap
 from stevin.planning.rowwork import RowWork
 
 _START_AFRESH = "Make a new table with it, and copy the rows."
+#: The statements that lose nothing, by their first word. A script or a call might do anything.
+_HOOK_RISKS: dict[str, Risk] = {
+    "INSERT": "rewrite",
+    **dict.fromkeys(("ANALYZE", "COMMENT", "GRANT", "OPTIMIZE", "REFRESH", "SELECT"), "meta"),
+}
 
 
 def impossible(work: RowWork) -> Iterator[tuple[str, Change]]:
@@ -77,6 +83,17 @@ def unsafe_to_copy(table: Table, facts: Facts, abilities: Abilities) -> str | No
             "masked. Plan as someone who may run DESCRIBE HISTORY on it."
         )
     return None
+
+
+def risk_of_hook(sql: str) -> Risk:
+    """A hook runs again at every later change of its table, when it may no longer be meant."""
+    first, *rest = (token.text.upper() for token in tokens(sql))
+    overwrites = first == "INSERT" and {"OVERWRITE", "REPLACE"} & {*takewhile(_is_no_query, rest)}
+    return "destructive" if overwrites else _HOOK_RISKS.get(first, "destructive")
+
+
+def _is_no_query(word: str) -> bool:
+    return word not in ("VALUES", "SELECT")
 
 
 def foreign_keys_in_the_way(facts: Facts, specs: Mapping[str, Relation]) -> str | None:

@@ -237,9 +237,7 @@ class RowWork:
         if converting.using:
             problem = f"would have a value of {name} turned into NULL by its `using:`"
             return Guard(condition, problem, "Plan again: the step then asks for consent.", True)
-        problem = (
-            f"would have their value of {name} changed by the conversion to {converting.after!r}"
-        )
+        problem = f"would have a value of {name} changed by the conversion to {converting.after!r}"
         return Guard(condition, problem, "Fix those rows, or say with `using:` what they become.")
 
     def rule_guards(self) -> Iterator[Guard]:

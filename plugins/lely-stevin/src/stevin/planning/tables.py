@@ -19,7 +19,11 @@ from stevin.planning.statements import counting
 from stevin.planning.steps import LINKING, UNLINKING
 
 _FEATURES = {
-    "columnMapping": (state.COLUMN_MAPPING, "name", "breaks streaming readers"),
+    "columnMapping": (
+        state.COLUMN_MAPPING,
+        "name",
+        "breaks streaming readers, and those without column mapping",
+    ),
     "typeWidening": ("delta.enableTypeWidening", "true", "readers then need runtime 15.4 or later"),
     "timestampNtz": (
         "delta.feature.timestampNtz",
@@ -311,7 +315,10 @@ class TableSteps(rewrites.RowSteps):
 
     def _hook(self, when: str, sql: str | None) -> None:
         if sql:
-            self.do(op.RunSql(sql), change=-1, title=f"{when} hook", note=sql)
+            risk = limits.risk_of_hook(sql)
+            warnings = ("this can overwrite or delete rows",) * (risk == "destructive")
+            title = f"{when} hook"
+            self.do(op.RunSql(sql), change=-1, title=title, note=sql, risk=risk, warnings=warnings)
 
     def _must_ask(self, feature: str) -> bool:
         return feature == "columnMapping" or self.situation.abilities.asks_for_features

@@ -1,10 +1,10 @@
 """The formats of a plan."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import msgspec
-
+from lely.model import MAX_VIEW
 from lely.toolkit import github, masking, page
 from lely.toolkit.commands import to_json
 from lely.toolkit.terminal import Line
@@ -30,14 +30,8 @@ def terminal_lines(plan: Plan) -> list[Line]:
             [(diff.table, "bold"), (f"   {title}", _COLOURS[title[0]]), (size(diff), "dim")]
         )
         for line in tree:
-            lines.append(
-                [
-                    (
-                        f"  {line}",
-                        "bold red" if _is_alarming(line) else _COLOURS.get(line.lstrip()[0], ""),
-                    )
-                ]
-            )
+            style = "bold red" if _is_alarming(line) else _COLOURS.get(line.lstrip()[0], "")
+            lines.append([(f"  {line}", style)])
         lines.append([])
     return [
         *lines,
@@ -47,36 +41,41 @@ def terminal_lines(plan: Plan) -> list[Line]:
 
 
 def markdown(plan: Plan, purpose: str = "plan") -> str:
-    """Fits a pull request comment. If not all objects do, those with a loss come first."""
-    parts = [
-        github.marker("stevin", purpose, plan.target),
-        f"### stevin {purpose} for {code_span(plan.target)}",
-        f"**{summary_line(plan)}**",
-    ]
-    ending = [code_block("\n".join(remarks(plan)))] if remarks(plan) else []
-    room = github.COMMENT_BYTES - 200 - sum(len(part.encode()) for part in (*parts, *ending))
-    found = sorted(trees(plan), key=lambda tree: not any(map(_is_alarming, tree.lines)))
-    left_out = 0
-    for diff, _, lines in found:
-        title = f"{code_span(diff.table)} {heading(diff)}{size(diff)}"
-        block = masking.mask(title + "\n\n" + code_block("\n".join(lines), "diff"))
-        if len(block.encode()) + 2 > room:
-            left_out += 1
-            continue
-        room -= len(block.encode()) + 2
-        parts.append(block)
-    if left_out:
-        parts.append(f"**{count(left_out, 'more object')} did not fit here. See the plan file.**")
-    return masking.mask("\n\n".join((*parts, *ending))) + "\n"
+    """Fits a pull request comment."""
 
+    def block(tree: Tree) -> str:
+        title = f"{code_span(tree.diff.table)} {heading(tree.diff)}{size(tree.diff)}"
+        return title + "\n\n" + code_block("\n".join(tree.lines), "diff") + "\n\n"
 
-def html_view(plan: Plan) -> str:
-    """Without a frame, for lely's page."""
-    notes = "".join(f'<p class="dim">{page.escape(remark)}</p>' for remark in remarks(plan))
-    objects = "".join(part for tree in trees(plan) for part in _html(tree))
-    return masking.mask(
-        f"<p><strong>{page.escape(summary_line(plan))}</strong></p>{objects}{notes}"
+    start = (
+        f"{github.marker('stevin', purpose, plan.target)}\n\n"
+        f"### stevin {purpose} for {code_span(plan.target)}\n\n**{summary_line(plan)}**\n\n"
     )
+    end = code_block("\n".join(remarks(plan))) if remarks(plan) else ""
+    return _fitted(plan, start, block, "**{}**\n\n", end, github.COMMENT_BYTES).rstrip() + "\n"
+
+
+def sql_view(plan: Plan) -> str:
+    """For lely's page, which shows the trees itself."""
+    return _fitted(plan, "", lambda tree: _sql(tree, tree.diff.table), "<p>{}</p>", "", MAX_VIEW)
+
+
+def _fitted(
+    plan: Plan, start: str, block: Callable[[Tree], str], notice: str, end: str, most_bytes: int
+) -> str:
+    """The objects that fit between `start` and `end`, those with a loss first."""
+    room, parts, left_out = most_bytes - len(masking.mask(start + end).encode()) - 200, [], 0
+    for tree in sorted(trees(plan), key=lambda tree: not any(map(_is_alarming, tree.lines))):
+        text = masking.mask(block(tree))
+        if len(text.encode()) > room:
+            left_out += 1
+        else:
+            room -= len(text.encode())
+            parts.append(text)
+    if left_out:
+        more = count(left_out, "more object")
+        parts.append(notice.format(f"{more} did not fit here. See the plan file."))
+    return masking.mask(start) + "".join(parts) + masking.mask(end)
 
 
 def _html(tree: Tree) -> Iterator[str]:
@@ -86,13 +85,23 @@ def _html(tree: Tree) -> Iterator[str]:
     for line in tree.lines:
         style = "destructive" if _is_alarming(line) else _CLASSES.get(line.lstrip()[0], "dim")
         yield f'<span class="{style}">{page.escape(line)}</span>\n'
+    yield f"</pre>{_sql(tree, '')}"
+
+
+def _sql(tree: Tree, of: str) -> str:
+    title = page.escape(f"SQL {of}".rstrip())
     sql = ";\n\n".join(step.sql for step in tree.steps if step.sql)
-    yield f"</pre><details><summary>SQL</summary><pre>{page.escape(sql)}</pre></details>"
+    return f"<details><summary>{title}</summary><pre>{page.escape(sql)}</pre></details>"
 
 
 def html(plan: Plan, purpose: str = "plan") -> str:
     title = f"stevin {purpose} for {plan.target}"
-    return page.page(title, f"<h1>{page.escape(title)}</h1>{html_view(plan)}")
+    parts = (
+        f"<h1>{page.escape(title)}</h1><p><strong>{page.escape(summary_line(plan))}</strong></p>",
+        *(part for tree in trees(plan) for part in _html(tree)),
+        *(f'<p class="dim">{page.escape(remark)}</p>' for remark in remarks(plan)),
+    )
+    return page.page(title, masking.mask("".join(parts)))
 
 
 def plan_data(plan: Plan) -> dict[str, Any]:
@@ -121,7 +130,7 @@ def plan_from_data(data: Any) -> Plan:
 
 def plan_from_json(text: str | bytes) -> Plan:
     try:
-        return plan_from_data(msgspec.json.decode(text))
+        return plan_from_data(json.loads(text))
     except (ValueError, RecursionError) as error:
         raise _unreadable(error) from None
 

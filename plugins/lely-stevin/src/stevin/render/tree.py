@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lely.toolkit.text import count, one_line, some
+from stevin.model.operations import Drop, DropColumns
 from stevin.model.plans import Change, Diff, Plan, Step
 from stevin.model.relations import Table
 
@@ -42,7 +43,6 @@ def _lines(diff: Diff, steps: list[Step], offset: int, own_numbers: bool) -> Ite
         if step.note:
             yield f"     {_short(step.note)}"
         yield from (f"     ⚠ {text}" for text in (*step.warnings, step.refusal) if text)
-    yield from (f"⚠ {caution}" for caution in diff.cautions)
 
 
 def _change(change: Change, diff: Diff) -> Iterator[str]:
@@ -107,6 +107,18 @@ def _value(value: Any) -> str:
 def _short(text: str) -> str:
     text = " ".join(text.split("\n"))
     return text if len(text) <= 160 else text[:159] + "…"
+
+
+def losses(tree: Tree) -> Iterator[str]:
+    """What its destructive steps do, in a few words each."""
+    for step in tree.steps:
+        match step.operation:
+            case Drop():
+                yield "drops it"
+            case DropColumns(paths):
+                yield f"drops {some(map('.'.join, paths))}"
+            case _ if step.risk == "destructive":
+                yield f"{step.title} {step.path}".rstrip() + f" ({some(step.warnings, 3)})"
 
 
 def heading(diff: Diff) -> str:

@@ -194,7 +194,7 @@ class _Run:
             record("failed", error.message)
             raise BackendError(
                 f"step {step.id}, {step.title} on {step.table}: {error.message}",
-                suggestion=error.suggestion or "Applying again goes on from here.",
+                suggestion=error.suggestion or "Plan and apply again: that goes on from here.",
             ) from error
         record("succeeded")
         self.observer(step)
@@ -227,7 +227,7 @@ class _Run:
             raise BackendError(
                 f"another writer committed version {theirs} just as the table was rewritten",
                 suggestion=f"Compare it with `VERSION AS OF {theirs}`, which has that write. "
-                "Applying again finishes the remaining steps.",
+                "A new plan has the remaining steps.",
             )
 
     def note_last_version(self, key: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lely.errors import LelyError, Refused, raise_all
 from stevin.backends.protocol import Backend, History, StepRecord
 from stevin.model.operations import Restore
-from stevin.model.relations import Ref
+from stevin.model.relations import Ref, Table
 from stevin.planning.statements import statement
 from stevin.running.executor import locked, now, recorded
 
@@ -59,6 +59,7 @@ def rollback(backend: Backend, target: str, run_id: str) -> list[RestorePoint]:
     history = history_of(backend)
     with locked(backend, target) as own_id:
         points = restore_points(backend, target, run_id)
+        raise_all(_protected(points, backend))
         raise_all(refusal for point in points for refusal in _refusals(point, backend))
         with recorded(backend, own_id, f"rollback:{run_id}", target):
             for number, point in enumerate(points, 1):
@@ -72,6 +73,18 @@ def rollback(backend: Backend, target: str, run_id: str) -> list[RestorePoint]:
                 )
                 _check_no_write_was_lost(point, backend)
     return points
+
+
+def _protected(points: list[RestorePoint], backend: Backend) -> Iterator[Refused]:
+    """Databricks restores no such table. Here a column could come back without its mask."""
+    found = backend.survey([Table(name=point.table) for point in points])
+    for point in points:
+        if (live := found.get(point.table)) and getattr(live.relation, "protected", False):
+            yield Refused(
+                f"{point.table} cannot be rolled back: it has a mask or a row filter",
+                suggestion="Revert its spec and apply that.",
+                code="blocked",
+            )
 
 
 def _refusals(point: RestorePoint, backend: Backend) -> Iterator[Refused]:

@@ -141,9 +141,9 @@ class LocalBackend:
         from stevin.backends.local import rows
 
         if not (self._path(table) / "_delta_log").exists():
-            raise BackendError(
-                f"there is no table {table} in this lakehouse", suggestion="Apply first."
-            )
+            is_view = self._file(Ref("view", table)).exists()
+            hint = "A lakehouse records a view, and does not run it." if is_view else "Apply first."
+            raise BackendError(f"there is no table {table} in this lakehouse", suggestion=hint)
         with _reporting(table):
             found = self._open(table)
             return [c.name for c in found.table.columns], rows.first(

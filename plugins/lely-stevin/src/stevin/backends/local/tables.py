@@ -39,9 +39,9 @@ _HONOURED = (
 class TableFolder:
     """A table at the version that it had when this was made. A commit after that one wins."""
 
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, name: str, folder: Path, version: int | None = None) -> None:
         self.folder = folder
-        self.handle = DeltaTable(folder)
+        self.handle = DeltaTable(folder, version=version)
         self.in_delta = delta.definition(name, self.handle)
         self.table = records.completed(self.in_delta, folder)
 
@@ -62,9 +62,7 @@ class TableFolder:
         new = evolve(self.table, operation)
         match operation:
             case op.Restore(version):
-                self.handle.restore(
-                    version, commit_properties=CommitProperties(max_commit_retries=0)
-                )
+                self.restore(version)
             case op.Clone(to):
                 self.clone(self.folder.with_name(to.rpartition(".")[2]))
             case op.Backfill() | op.Rewrite() | op.LoadSeed() | op.RunSql():
@@ -82,6 +80,17 @@ class TableFolder:
                     new,
                     "SET TBLPROPERTIES" if new.columns == self.table.columns else "CHANGE COLUMN",
                 )
+
+    def restore(self, version: int) -> None:
+        """As in Unity Catalog, tags, masks and the row filter are not part of a version."""
+        then, now = TableFolder(self.table.name, self.folder, version), by_name(self.table.columns)
+        columns = tuple(
+            replace(c, tags=it.tags, mask=it.mask) if (it := now.get(c.name.lower())) else c
+            for c in then.table.columns
+        )
+        table = replace(then.table, columns=columns, row_filter=self.table.row_filter)
+        records.record(table, then.delta_part(table), self.folder)
+        self.handle.restore(version, commit_properties=CommitProperties(max_commit_retries=0))
 
     def check_rows(self, operation: op.Operation) -> None:
         """At the very version that the commit builds on."""

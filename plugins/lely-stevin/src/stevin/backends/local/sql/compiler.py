@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
+from itertools import zip_longest
 from typing import Any
 
 from sqlglot import exp
@@ -31,6 +32,7 @@ from stevin.model.types import (
     VOID,
     Array,
     Column,
+    Columns,
     DataType,
     Map,
     Scalar,
@@ -169,6 +171,8 @@ class Compiler:
         name, arguments = _as_call(node)
         if len(arguments) == 2 and isinstance(arguments[1], exp.Lambda):
             return self.over_items(name, self.node(arguments[0]), arguments[1])
+        if name == "zip_with" and len(arguments) == 3 and isinstance(arguments[2], exp.Lambda):
+            return self.zipped(self.node(arguments[0]), self.node(arguments[1]), arguments[2])
         if name not in FUNCTIONS:
             raise Unsupported(f"the function {name}")
         compares = name in (
@@ -203,31 +207,48 @@ class Compiler:
             value = _field(value, part)
         return value
 
-    def over_items(self, name: str, source: Typed, function: Any) -> Typed:
-        """A function that takes a lambda."""
-        names, parts = [p.name.lower() for p in function.expressions], source.type.children
-        expected = "map" if name.startswith("transform_") else "array"
-        if source.type.name != expected or len(names) != len(parts):
-            raise Unsupported(f"{name} with this lambda, on {source.type!r}")
+    def body(self, function: Any, parts: Columns) -> tuple[DataType, Callable[[Row, Any], Any]]:
+        """A lambda's type, and its value from the row and the arguments."""
+        names = [parameter.name.lower() for parameter in function.expressions]
+        if len(names) != len(parts):
+            raise Unsupported(f"a lambda with {len(names)} parameters here")
         inner = Compiler(())
         inner.scope = {**self.scope, **{n: part.type for n, part in zip(names, parts, strict=True)}}
         body = inner.node(function.this)
         self.read |= inner.read - {*names}
+        return body.type, lambda row, values: body.of(row | dict(zip(names, values, strict=True)))
+
+    def zipped(self, left: Typed, right: Typed, function: Any) -> Typed:
+        if not left.type.name == right.type.name == "array":
+            raise Unsupported(f"zip_with on {left.type!r} and {right.type!r}")
+        result, call = self.body(function, left.type.children + right.type.children)
+
+        def of(row: Row) -> Any:
+            if (one := left.of(row)) is None or (other := right.of(row)) is None:
+                return None
+            return [call(row, pair) for pair in zip_longest(one, other)]
+
+        return Typed(Array(result), of)
+
+    def over_items(self, name: str, source: Typed, function: Any) -> Typed:
+        """A function that takes a collection and a lambda."""
+        expected, parts = "map" if name.startswith("transform_") else "array", source.type.children
+        if source.type.name != expected:
+            raise Unsupported(f"{name} on {source.type!r}")
+        result, call = self.body(function, parts)
 
         def over(kind: DataType, combine: Callable[[list[Any], list[Any]], Any]) -> Typed:
             def of(row: Row) -> Any:
                 if (items := source.of(row)) is None:
                     return None
                 bound = items if expected == "map" else ((item,) for item in items)
-                return combine(
-                    items, [body.of(row | dict(zip(names, one, strict=True))) for one in bound]
-                )
+                return combine(items, [call(row, one) for one in bound])
 
             return Typed(kind, of)
 
         match name:
             case "transform":
-                return over(Array(body.type), lambda items, new: new)
+                return over(Array(result), lambda items, new: new)
             case "filter":
                 return over(
                     source.type,
@@ -238,7 +259,7 @@ class Compiler:
                     BOOLEAN, lambda items, met: True in met or (None if None in met else False)
                 )
             case "transform_keys":
-                kind = Map(body.type, parts[1].type)
+                kind = Map(result, parts[1].type)
                 return over(
                     kind,
                     lambda old, new: functions.checked_map(
@@ -247,7 +268,7 @@ class Compiler:
                 )
             case "transform_values":
                 return over(
-                    Map(parts[0].type, body.type),
+                    Map(parts[0].type, result),
                     lambda old, new: [(p[0], v) for p, v in zip(old, new, strict=True)],
                 )
         raise Unsupported(f"the function {name}")
