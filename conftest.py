@@ -85,6 +85,11 @@ class Project:
         assert "--debug" in command or "Traceback (most recent" not in (err or ""), err
         return Ran(program.returncode, out, err)
 
+    def run_unprivileged(self, *command, **options):
+        """File modes count, also for root."""
+        bound = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+        return self.run(*bound * (os.geteuid() == 0), *command, **options)
+
     def lely(self, *args, **options):
         return self.run("lely", *args, **options)
 

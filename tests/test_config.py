@@ -158,3 +158,8 @@ def test_an_extreme_value_is_an_error_in_the_config(project, keys, words):
     (error,) = project.lely("validate", "-f", "json", code=1).json["errors"]
     assert error["place"]["file"] == "pyproject.toml"
     assert words in error["message"]
+
+
+def test_a_pyproject_in_utf_16_is_not_passed_over(project):
+    (project.root / "pyproject.toml").write_text("[tool.lely]\nsteps = []", encoding="utf-16")
+    assert "pyproject.toml: this is not UTF-8" in project.lely("validate", code=1).err

@@ -1,8 +1,8 @@
 """A write that cannot finish leaves the old file."""
 
-import os
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 from lely_kit.projects import configure, files
@@ -39,6 +39,26 @@ def test_a_kill_during_the_write(project):
 
 def test_a_read_only_folder(project):
     (project.root / "out").chmod(0o555)
-    unprivileged = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
-    assert "Permission denied" in project.run(*unprivileged, "lely", *PLAN, code=1).err
+    assert "Permission denied" in project.run_unprivileged("lely", *PLAN, code=1).err
     assert project.read("out/plan.json") == "old"
+
+
+@pytest.mark.parametrize("closed", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_a_closed_stream_stops_no_apply(project, closed):
+    project.run("sh", "-c", f"lely apply -t dev --yes {closed}")
+    project.lely("plan", "-t", "dev", "--detailed-exitcode")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_stdout(project):
+    ran = project.run("sh", "-c", "lely plan -t dev -f json > /dev/full", code=1)
+    assert "cannot write to stdout" in ran.err
+
+
+def test_an_init_that_fails_can_be_run_again(project):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))
+
+    project.lely("init", "new", preexec_fn=limit, env={"PYTHONDONTWRITEBYTECODE": "1"}, code=1)
+    project.lely("init", "new")
+    assert project.has("new/steps.py")

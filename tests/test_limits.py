@@ -15,6 +15,8 @@ HUGE = {
     "size": (lambda: "#" * (17 << 20), "larger than 16 MiB"),
     "depth": (lambda: "[" * 1_000_000, "nesting depth"),
     "aliases": (lambda: ALIASES, "1,000,000 values"),
+    "values": (lambda: f"x-a: [{'a,' * 1_500_000}]", "1,000,000 values"),
+    "long texts": (lambda: f"x-a: &a {'x' * (1 << 20)}\nx-b: [{'*a,' * 5000}]", "1,000,000 values"),
     "merges": (lambda: MERGES, "1,000,000 values"),
 }
 
@@ -47,8 +49,10 @@ def test_yaml(project, kind, program, file):
             f"CREATE TABLE a.b.c (v INT, CONSTRAINT k CHECK {'(' * 9999}v{')' * 9999})",
         ),
         ("pyproject.toml", f"[tool.lely]\nsteps = {'[' * 100_000}"),
+        ("pyproject.toml", f"[tool.lely]\n{'a.' * 60_000}a = 1"),
+        ("pyproject.toml", f"[tool.lely]\nsteps = 0x{'f' * 6000}"),
     ],
-    ids=["yaml type", "sql type", "sql expression", "toml"],
+    ids=["yaml type", "sql type", "sql expression", "toml", "toml key", "toml number"],
 )
 def test_nesting_elsewhere(project, file, text):
     project.write(file, text)

@@ -163,7 +163,7 @@ def _settings(env: Mapping[str, str], profile: str | None) -> dict[str, str]:
         file.read(path, encoding="utf-8-sig")
     except (configparser.Error, UnicodeError):  # its message would quote a line, perhaps a token
         raise LelyError(
-            "not a valid profile file", place=Place(str(path)), code="sign-in"
+            "not a valid profile file in UTF-8", place=Place(str(path)), code="sign-in"
         ) from None
     chosen = profile or file.get("__settings__", "default_profile", fallback="DEFAULT")
     if chosen in file.sections():

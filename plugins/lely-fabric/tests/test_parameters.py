@@ -184,3 +184,22 @@ def test_a_replacement_in_yaml_leaves_the_other_values_as_they_are_spelled(site)
     )
     base = {"pool": "dev", "runtime": "1.10", "code": "010"}
     assert sent == {"base": base, "own": base | {"pool": "p"}, "same": base}
+
+
+def test_a_checkout_from_windows_deploys_what_a_clean_one_does(site, fabric):
+    site.notebook("N", "env=dev\nnext")
+    site.parameters(find_replace=[rule("(?m)^env=(dev)$", "prod", is_regex="true")])
+    file = site.root / "N.Notebook/notebook-content.py"
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    for litter in ("desktop.ini", "._notebook-content.py", "notebook-content.py~"):
+        file.with_name(litter).write_text("x")
+    site.apply()
+    assert "env=prod\nnext" in fabric["N.Notebook"].text()
+    assert fabric["N.Notebook"].parts.keys() <= {".platform", file.name}
+
+
+@pytest.mark.parametrize("name", ["parameter.yaml", "Parameters.yml", "parameter.yml.txt"])
+def test_a_misnamed_parameter_file_is_not_passed_over(site, name):
+    site.notebook("N")
+    (site.root / name).write_text("find_replace: []")
+    assert f"{name}: step 'f': this file would not be read" in site.lely("plan", code=1).err

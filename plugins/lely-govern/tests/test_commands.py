@@ -99,3 +99,11 @@ def test_generated_roles_compile_to_exactly_the_grants_that_were_found(found):
     assert {(it.name, it.part, it.what) for it in compiled.claims.values()} == {
         (it.name, who, p) for it in found for who, held in it.grants.items() for p in held
     }
+
+
+def test_generate_keeps_what_looks_like_a_variable_as_text(local):
+    existing(local)
+    local.by_hand("catalog", "sales", op.Grant("x${env:HOME}", ("USE CATALOG",)))
+    (local.project.root / "platform/workspaces/all.yml").unlink()
+    local.lely("govern", "generate")
+    assert local.changes() == {}

@@ -74,3 +74,14 @@ def test_mistakes_are_located_and_come_together(local):
 def test_bad_input(local, write, said):
     write(local)
     assert said in local.lely("plan", code=1).err
+
+
+def test_no_governance_file_is_passed_over(local, project):
+    local.taxonomy()
+    folder = project.root / "platform/governance"
+    (folder / "masking.yml.bak").touch()
+    project.lely("validate")
+    (folder / "taxonomy.yml").rename(folder / "taxonomy.yml.txt")
+    assert "taxonomy.yml.txt: this file would not" in project.lely("validate", code=1).err
+    folder.chmod(0)
+    assert "Permission denied" in project.run_unprivileged("lely", "validate", code=1).err

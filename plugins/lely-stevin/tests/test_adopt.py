@@ -244,3 +244,14 @@ def test_a_variable_stays_where_it_stood_and_spreads_nowhere(local, file, form):
     local.backend.run(view.ref, op.Redefine(view))
     assert adopt(local).refused == {}
     assert said % ", is_main" in (local.root / "tables" / file).read_text()
+
+
+def test_accents_tabs_and_a_closing_marker_stay_in_place(local):
+    text = "# Größe 😀\ntable: main.s.t\ncomment:\tÉté\n"
+    text += "columns:\n  - {name: é, type: int}  # ü\n---\n"
+    local.write("t.yml", text)
+    local.apply()
+    local.run(op.SetComment(("é",), "New"))
+    api.adopt(*local.opened()).write()
+    edited = (local.root / "tables/t.yml").read_text(encoding="utf-8")
+    assert edited == text.replace("type: int", "type: int, comment: New")

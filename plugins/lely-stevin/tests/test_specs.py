@@ -169,6 +169,8 @@ def test_a_seed_is_the_same_however_it_was_saved(local, content):
         (b"a,b\n1,2,3\n", "t.csv:2: this row has 3 cells"),
         (b"a,c\n1,2\n", "t.csv:1: the seed's column 'c'"),
         (b"a\n" + b"1\n" * 1001, "at most 1,000 rows"),
+        (b"a;b\n1.500;\n", "'1.500' in a could be 1500 or 1.500"),
+        (b"a,x\n1,2\na,b\n3,4\n", "t.csv:2: this line is as wide as the header"),
         (b"a\n\xff\n", "not UTF-8"),
         (b'a,b\n1,"2\n', "invalid CSV"),
         (b"", "no header"),
@@ -185,6 +187,7 @@ def test_a_cell_that_would_change_is_refused(local, content, error):
     [
         b"a;b;d\n1 000;1,5;01.02.2024\n2;-2,25;31.01.2024\n",
         b'a,b,d\n1000,"1,5",1/2/2024\n2,"-2,25",31/1/2024\n',
+        b"a;b;d\n1.000;1,5;2024-02-01\n2;-2,25;2024-01-31\n",
         b"a,b,d\n1000,1.5,02/01/2024\n2,-2.25,01/31/2024\n",
         b"a,b,d\n1000,1.5,1 Feb 2024\n2,-2.25,31 Jan 2024\n",
     ],
@@ -192,3 +195,46 @@ def test_a_cell_that_would_change_is_refused(local, content, error):
 def test_numbers_and_dates_in_a_spreadsheet_s_spelling(local, content):
     clean = (("1000", "1.5", "2024-02-01"), ("2", "-2.25", "2024-01-31"))
     assert seed_of(local, content).rows == clean
+
+
+def test_a_point_means_what_the_file_s_other_numbers_show(local):
+    assert seed_of(local, b"a;b\n1.500;3,50\n").rows == (("1500", "3.50"),)
+    assert seed_of(local, b"a,b\n1,1.500\n").rows == (("1", "1.500"),)
+    assert seed_of(local, b"sep=;\nb\n1,5\n").rows == (("1.5",),)
+
+
+def test_floats_at_their_limits(local, project):
+    local.table(column("v", "float"), seed=[{"v": "3.45e38"}])
+    assert "does not fit v" in project.run("stevin", "validate", code=1).err
+    local.table(column("v", "float"), seed=[{"v": "NaN"}, {"v": "3.4028235e38"}])
+    local.apply()
+    rows = project.run("stevin", "rows", "t", "--json").json
+    assert rows == [{"v": "NaN"}, {"v": 3.4028234663852886e38}]
+
+
+def test_a_sql_spec_with_old_line_ends_and_escapes(local):
+    text = "CREATE TABLE a.b.c (v INT) COMMENT '\\ud83d\\ude00'; -- x\rGRANT SELECT ON a.b.c TO y"
+    (local.root / "tables/t.sql").write_bytes(text.encode())
+    (table,) = loaded(local)
+    assert (table.comment, table.grants) == ("😀", {"y": ("SELECT",)})
+
+
+def test_no_folder_of_specs_is_passed_over(local, project):
+    project.write("shared/u.yml", "{table: a.b.u, columns: [{name: v, type: int}]}")
+    (local.root / "tables/linked").symlink_to("../shared")
+    (local.root / "shared/circle").symlink_to("../tables")
+    assert [table.name for table in loaded(local)] == ["a.b.u"]
+
+    (local.root / "shared").chmod(0)
+    error = project.run_unprivileged("stevin", "validate", code=1).err
+    assert "tables/linked: cannot read the folder: Permission denied" in error
+    (local.root / "shared").rename(local.root / "moved")
+    assert "tables/linked: cannot read" in project.run("stevin", "validate", code=1).err
+
+
+def test_a_path_that_deltalake_cannot_write_to(local, project):
+    local.table(column("v", "int"), name="t[1]", seed=[{"v": 1}])
+    assert "cannot write rows" in project.run("stevin", "apply", "--yes", code=3).err
+    project.edit("stevin.yml", "lakehouse: lake", "lakehouse: lake [old]")
+    assert "the path holds [" in project.run("stevin", "apply", "--yes", code=1).err
+    assert not list(local.root.glob("lake*"))

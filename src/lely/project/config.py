@@ -107,7 +107,8 @@ def find_config(start: Path) -> Path:
 def configs_in(folder: Path) -> list[Path]:
     yaml, toml = folder / YAML_NAME, folder / TOML_NAME
     # Another tool's pyproject.toml is not parsed, so its faults are not ours to report.
-    is_ours = toml.is_file() and b"lely" in read_bytes(toml) and _tool_table(toml) is not None
+    mentions_us = toml.is_file() and re.search(rb"l\0?e\0?l\0?y", read_bytes(toml))  # UTF-16 too
+    is_ours = bool(mentions_us) and _tool_table(toml) is not None
     return [yaml] * yaml.is_file() + [toml] * is_ours
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from lely.errors import LelyError, Place
 from lely.project import registry
 from lely.project.config import configs_in
-from lely.toolkit.files import read_bytes, write_file
+from lely.toolkit.files import read_bytes, write_new_files
 
 
 def write_starter(folder: Path) -> list[Path]:
@@ -25,6 +25,5 @@ def write_starter(folder: Path) -> list[Path]:
             place=Place(str(taken[0])),
             suggestion="Name a new folder: `lely init demo`.",
         )
-    for path, file in files.items():
-        write_file(path, read_bytes(file))
+    write_new_files({path: read_bytes(file) for path, file in files.items()})
     return list(files)

@@ -4,7 +4,7 @@ import json
 import signal
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -31,6 +31,8 @@ def problems_of(error: BaseException) -> tuple[Problem, ...]:
     """Any exception as masked problems."""
     if isinstance(error, KeyboardInterrupt):
         return (Problem("interrupted", str(error) or "interrupted"),)
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return (Problem("file", error.strerror, Place(mask(str(error.filename)))),)
     if not isinstance(error, LelyError):
         message = mask(f"{type(error).__name__}: {error}")
         return (Problem("internal", message, None, "--debug shows the traceback."),)
@@ -75,7 +77,8 @@ def command(
             problems = problems_of(error)
             terminal.show(_lines(problems), aside=True)
             if json_errors:
-                terminal.document(to_json({"errors": problems}))
+                with suppress(LelyError):  # stdout itself may be what failed
+                    terminal.document(to_json({"errors": problems}))
             if isinstance(error, KeyboardInterrupt):
                 raise SystemExit(128 + getattr(error, "number", signal.SIGINT)) from None
             raise SystemExit(exit_code(error) if isinstance(error, LelyError) else 1) from None

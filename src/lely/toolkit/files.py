@@ -1,6 +1,7 @@
 """Reading files within a limit, and writing them whole or not at all."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from lely.errors import LelyError, Place
@@ -17,9 +18,19 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
                 if len(chunks) << 16 > limit:
                     message = f"the file is larger than {limit >> 20} MiB"
                     raise LelyError(message, place=Place(shown(path)), code="file")
-    except OSError as error:
-        raise _failed("read", path, error) from None
+    except (OSError, ValueError) as error:
+        raise _failed("read the file", path, error) from None
     return b"".join(chunks)
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, in order and without hidden names. It is empty if it is missing."""
+    try:
+        return [folder / name for name in sorted(os.listdir(folder)) if name[0] != "."]  # noqa: PTH208
+    except (OSError, ValueError) as error:
+        if isinstance(error, FileNotFoundError) and not folder.is_symlink():
+            return []
+        raise _failed("read the folder", folder, error) from None
 
 
 def write_file(path: Path, content: str | bytes) -> None:
@@ -42,7 +53,18 @@ def write_file(path: Path, content: str | bytes) -> None:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise _failed("write", path, error) from None
+        raise _failed("write the file", path, error) from None
+
+
+def write_new_files(files: Mapping[Path, str | bytes]) -> None:
+    """All or none, so that a second try finds nothing in its way. None of them may exist yet."""
+    try:
+        for path, content in files.items():
+            write_file(path, content)
+    except BaseException:
+        for path in filter(os.path.isfile, files):
+            path.unlink()
+        raise
 
 
 def ignored_folder(path: Path) -> Path:
@@ -57,6 +79,6 @@ def shown(path: Path) -> str:
     return str(path).removeprefix(os.path.join(os.getcwd(), ""))  # noqa: PTH109, PTH118  (faster)
 
 
-def _failed(verb: str, path: Path, error: OSError) -> LelyError:
-    message = f"cannot {verb} the file: {error.strerror}"
+def _failed(what: str, path: Path, error: OSError | ValueError) -> LelyError:
+    message = f"cannot {what}: {getattr(error, 'strerror', 'its name holds a null character')}"
     return LelyError(message, place=Place(shown(path)), code="file")

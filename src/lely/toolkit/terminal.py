@@ -93,6 +93,9 @@ class Terminal:
     """Get one from `guarded()`."""
 
     def __init__(self) -> None:
+        while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+            os.set_inheritable(spare, True)  # it takes the place of a stream that was closed
+        os.close(spare)
         self._out, self._err = _Stream(1), _Stream(2)
         self._lock = threading.RLock()
         self._marker = os.urandom(12).hex()
@@ -192,7 +195,7 @@ class Terminal:
 
 
 def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
+    for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(ValueError):  # a step closed it
             stream.flush()
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+_UNUSUAL = re.compile(r"[^ -~\n\t]")
 # GitHub reads `::name::` after leading space and `##[name]` anywhere; Azure reads `##vso[`.
 _COMMAND_AT_START = re.compile(r"^([^\S\n]*:)(?=:)", re.M)
 _COMMAND_ANYWHERE = re.compile(r"##(?=(vso)?\[)", re.I)
@@ -15,11 +16,11 @@ def without_colours(text: str) -> str:
 
 def visible(text: str) -> str:
     """Control characters and invisible ones as escapes. Line feeds and tabs stay."""
-    if text.isprintable():
+    if text.replace("\n", "").isprintable():
         return text
-    return "".join(
-        char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1]
-        for char in text.replace("\r\n", "\n")
+    return _UNUSUAL.sub(
+        lambda char: char[0] if char[0].isprintable() else ascii(char[0])[1:-1],
+        text.replace("\r\n", "\n"),
     )
 
 

@@ -27,6 +27,7 @@ _LOCAL = {
     ".ipynb_checkpoints",
     ".DS_Store",
     "Thumbs.db",
+    "desktop.ini",
 }
 
 
@@ -85,7 +86,7 @@ def _require_utf8(path: Path) -> None:
 
 def _files(directory: Path) -> Iterator[Path]:
     for entry in os.scandir(directory):
-        if entry.name not in _LOCAL:
+        if not (entry.name in _LOCAL or entry.name.startswith("._") or entry.name.endswith("~")):
             _require_utf8(path := Path(entry))
             yield from _files(path) if entry.is_dir(follow_symlinks=False) else [path]
 
@@ -124,7 +125,7 @@ def _part(root: Path, directory: Path, file: Path) -> tuple[str, bytes]:
         raise ValueError(f"{path} is a link to something outside the folder of items")
     content = read_bytes(file, MAX_PART_BYTES)
     text = None if is_payload(path) else text_of(content)
-    return path, content if text is None else text.encode()
+    return path, content if text is None else text.replace("\r\n", "\n").encode()
 
 
 def _platform(parts: dict[str, bytes]) -> _Platform:

@@ -12,6 +12,7 @@ import msgspec
 from lely.errors import ConfigError, Place, Refused, did_you_mean
 from lely.model import Item, Secret
 from lely.step import Context
+from lely.toolkit.files import entries, shown
 from lely.toolkit.state import Held, State, open_store
 from lely_fabric import parts
 from lely_fabric.model import Deployed, SourceItem
@@ -51,7 +52,14 @@ class FabricOptions:
 
 def parameter_files(options: FabricOptions) -> list[File]:
     path = options.parameters or options.path / "parameter.yml"
-    return list(read_files(path, set())) if options.parameters or path.exists() else []
+    if not (options.parameters or path.exists()):
+        for other in entries(options.path):
+            if re.fullmatch(r"parameters?\.ya?ml(\.txt)?", other.name.lower()):
+                hint = "Call it parameter.yml, or name it in the option `parameters`."
+                place = Place(shown(other))
+                raise ConfigError("this file would not be read", place=place, suggestion=hint)
+        return []
+    return list(read_files(path, set()))
 
 
 class Target:

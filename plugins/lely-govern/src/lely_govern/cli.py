@@ -5,13 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-import yaml
 from typer import Argument, Option
 
 from lely import api
 from lely.errors import Refused, UsageError, raise_all
 from lely.toolkit.commands import command, to_json
-from lely.toolkit.files import write_file
+from lely.toolkit.files import write_new_files
 from lely.toolkit.flags import Debug, ListFormat, ListLook, Profile, new_app
 from lely.toolkit.terminal import Line, Terminal, aligned
 from lely.toolkit.text import count, one_line
@@ -115,11 +114,8 @@ def generate(
             f"workspaces/{Path(target).name}.yml": existing.workspace_document(target, found),
             "governance/rbac.yml": existing.rbac_document(found),
         }
-        for name, document in documents.items():
-            text = yaml.safe_dump(
-                document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=200
-            )
-            write_file(folder / name, text)
+        write_new_files({folder / name: existing.yaml_text(it) for name, it in documents.items()})
+        for name in documents:
             terminal.say(f"Wrote {folder / name}")
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import yaml
 from msgspec.structs import replace
 
 from lely.errors import Refused, UsageError, raise_all
@@ -59,6 +60,13 @@ def rbac_document(found: Sequence[Relation]) -> dict[str, Any]:
         role = roles.setdefault(frozenset(grants), new | {"permissions": [*_permissions(grants)]})
         assignments.append({"principal": who, "type": _type_of(who), "roles": [role["id"]]})
     return {"rbac": {"roles": list(roles.values()), "assignments": assignments}}
+
+
+def yaml_text(document: dict[str, Any]) -> str:
+    text = yaml.safe_dump(
+        document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=200
+    )
+    return text.replace("${", "$${")
 
 
 def _permissions(grants: set[tuple[str, str]]) -> Iterator[dict[str, object]]:

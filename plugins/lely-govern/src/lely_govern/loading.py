@@ -7,22 +7,24 @@ from typing import Any
 
 from lely.errors import ConfigError, LelyError, Place, did_you_mean, raise_all
 from lely.toolkit.documents import Node, Reader, load_yaml, shape_of
-from lely.toolkit.files import shown
+from lely.toolkit.files import entries, shown
 from lely_govern.files import Masking, Platform, Rbac, Taxonomy, Workspace
 
 _GOVERNANCE = {"rbac": Rbac, "taxonomy": Taxonomy, "masking": Masking}
-_VARIABLE = re.compile(r"\$\{(?:env:(\w+)\})?")
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:env:(\w+)\})?")
 
 
 def load(folder: Path, workspace: Path, env: Mapping[str, str]) -> Platform:
     """Read one workspace file and the governance files, and raise all their problems together."""
     reader = Reader()
     parts = {"workspace": _section(workspace, "workspace", Workspace, env, reader)}
-    for path in yaml_files(folder / "governance"):
-        key = path.stem.lower()
-        if key in _GOVERNANCE and key not in parts:
+    files = yaml_files(folder / "governance")
+    absent = _GOVERNANCE.keys() - {path.stem.lower() for path in files}
+    for path in entries(folder / "governance"):
+        key = path.name.lower().partition(".")[0]
+        if path in files and path.stem.lower() in _GOVERNANCE and key not in parts:
             parts[key] = _section(path, key, _GOVERNANCE[key], env, reader)
-        else:  # to pass it over would be to leave its columns unmasked
+        elif path in files or key in absent:  # to pass it over would leave its columns unmasked
             known = "The governance files are rbac.yml, taxonomy.yml and masking.yml, one of each."
             reader.problems.append(_error(path, "this file would not be read", known))
     raise_all(reader.problems)
@@ -59,7 +61,7 @@ def _name_in(path: Path) -> str:
 
 
 def yaml_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".yml", ".yaml"))
+    return [path for path in entries(folder) if path.suffix.lower() in (".yml", ".yaml")]
 
 
 def _error(path: Path, message: str, suggestion: str | None) -> ConfigError:
@@ -83,8 +85,10 @@ def _expanded(node: Node, env: Mapping[str, str], problems: list[LelyError]) -> 
     """With `${env:NAME}` filled in, and without the keys that are left blank."""
 
     def variable(found: re.Match[str]) -> str:
+        if found[0] == "$${":
+            return "${"
         if not found[1]:
-            problems.append(node.error("a variable is written ${env:NAME}"))
+            problems.append(node.error("a variable is written ${env:NAME}", "$${ gives ${."))
         elif not env.get(found[1]):
             problems.append(node.error(f"the environment variable {found[1]} is not set"))
         return env.get(found[1] or "") or "unset"

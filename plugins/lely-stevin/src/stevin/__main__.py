@@ -1,3 +1,4 @@
+import gc
 import sys
 
 from stevin import __version__
@@ -7,6 +8,7 @@ def main(name: str = "stevin") -> None:
     if sys.argv[1:] in (["--version"], ["version"]):  # answered before anything is imported
         print(f"{name} {__version__}")
         return
+    gc.set_threshold(100_000)  # imports and parsing make many objects, and hardly any garbage
     from stevin.cli.app import app
 
     try:

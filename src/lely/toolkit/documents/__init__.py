@@ -2,7 +2,6 @@
 
 from lely.toolkit.documents.annotations import Field, Record, register, shape_of
 from lely.toolkit.documents.nodes import Node, node_of
-from lely.toolkit.documents.parsing import load_yaml, parse_toml, parse_yaml
 from lely.toolkit.documents.shapes import (
     Anything,
     Boolean,
@@ -19,6 +18,8 @@ from lely.toolkit.documents.shapes import (
     Text,
     read,
 )
+from lely.toolkit.documents.toml import parse_toml
+from lely.toolkit.documents.yaml import load_yaml, parse_yaml
 
 __all__ = [
     "Anything",

@@ -7,6 +7,10 @@ import msgspec
 
 from lely.errors import ConfigError, Place
 
+MAX_DEPTH = 100
+MAX_VALUES = 1_000_000
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+
 
 class Node(msgspec.Struct, gc=False):
     """`value` is a scalar, a list of nodes, or a dict from text to nodes.

@@ -1,8 +1,10 @@
 """The commands that change nothing."""
 
+from json import dumps, loads
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import msgspec
 from typer import Argument, Option
 
 from lely.errors import ConfigError
@@ -128,11 +130,15 @@ def rows(
         project, chosen, backend = shared.opened(config, target, warehouse_id, profile)
         header, found = backend.rows(shared.table_name(project, chosen, table), limit)
         if json:
-            terminal.document(
-                to_json(mask_data([dict(zip(header, row, strict=True)) for row in found]))
-            )
+            records = [dict(zip(header, map(_for_json, row), strict=True)) for row in found]
+            terminal.document(to_json(mask_data(records)))
         else:
             shared.show_table(terminal, header, [[_cell(value) for value in row] for row in found])
+
+
+def _for_json(value: Any) -> Any:
+    """JSON has no NaN or infinity, so those become text."""
+    return loads(dumps(msgspec.to_builtins(value)), parse_constant=str)
 
 
 def _cell(value: Any) -> str:

@@ -72,8 +72,9 @@ def adoption(
         plan = planner.plan([spec], snapshot, backend.abilities, replace(drift.settings, strict=()))
         return [step.refusal or step.title for step in plan.steps]
 
+    by_key = drift.steps_by_key
     for diff in drift.changed:
-        planned = [step.refusal or step.title for step in drift.steps_by_key[diff.key]]
+        planned = [step.refusal or step.title for step in by_key[diff.key]]
         if not (diff.live and diff.live.kind == diff.desired.kind and diff.key in loaded):
             result.left[diff.key] = planned
             continue
@@ -92,6 +93,8 @@ def adoption(
                     raise LelyError("the edited text would not say what is there")
                 gone = [title for title in planned if title not in left]
                 result.files.append(Rewritten(diff.table, spec.path, before, after, gone))
+        except UnicodeError:
+            result.refused[diff.key] = "its file is not UTF-8; save it as that first"
         except (LelyError, ValueError, yaml.YAMLError) as error:
             result.refused[diff.key] = getattr(error, "message", str(error))
         else:

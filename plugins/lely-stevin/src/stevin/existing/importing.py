@@ -119,7 +119,7 @@ def import_schema(
         elif path.exists() and not force:
             result.kept.append(path)
         else:
-            write_file(path, text)
+            write_file(path.resolve(), text)
             result.written.append(path)
     return result
 

@@ -26,7 +26,7 @@ class _Entry(NamedTuple):
 
 def edited_yaml(text: str, old: Data, new: Data, respell: Respell) -> str:
     """`old` is what the text says. A key that neither `old` nor `new` has is left alone."""
-    root: Any = yaml.compose(text, yaml.SafeLoader)
+    root: Any = next(yaml.compose_all(text, yaml.CSafeLoader))
     editor = _Editor(text + "\n", respell)
     start, end = root.start_mark.index, editor.end(root)
     if (middle := editor.merged(root, old, new)) is None:

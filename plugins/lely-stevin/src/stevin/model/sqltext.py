@@ -64,11 +64,15 @@ class Token(NamedTuple):
             return self.text
         if self.text[0] in "rR":
             return self.text[2:-1]
-        return re.sub(r"\\(u[0-9a-fA-F]{4}|.)", _unescaped, self.text[1:-1], flags=re.DOTALL)
+        return re.sub(
+            r"((?:\\u[0-9a-fA-F]{4})+)|\\(.)", _unescaped, self.text[1:-1], flags=re.DOTALL
+        )
 
 
 def _unescaped(found: re.Match[str]) -> str:
-    return chr(int(found[1][1:], 16)) if found[1][1:] else _ESCAPES.get(found[1], found[1])
+    if found[1]:  # two of these may be one character
+        return bytes.fromhex(found[1].replace("\\u", "")).decode("utf-16-be", "replace")
+    return _ESCAPES.get(found[2], found[2])
 
 
 def tokens(text: str) -> list[Token]:

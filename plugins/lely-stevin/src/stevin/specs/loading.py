@@ -1,5 +1,7 @@
 """All of a project's specs, for one target."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -7,7 +9,7 @@ from pathlib import Path
 
 from lely.errors import ConfigError, LelyError, Place, did_you_mean, raise_all
 from lely.toolkit.documents import Node, parse_yaml
-from lely.toolkit.files import read_bytes, shown
+from lely.toolkit.files import entries, read_bytes, shown
 from stevin.model.order import Cycle, depths
 from stevin.model.relations import Relation
 from stevin.model.sqltext import SqlSyntaxError
@@ -87,17 +89,26 @@ def load_specs(project: Project, target: Target, paths: Sequence[Path] = ()) -> 
     return Specs(tuple(loaded.values()), tuple(warnings), owners)
 
 
-def spec_files(entries: Iterable[Path]) -> Iterator[Path]:
-    found: dict[Path, None] = {}
-    for entry in entries:
-        if not entry.exists():
+def spec_files(named: Iterable[Path]) -> list[Path]:
+    """No link or unreadable folder is passed over, since strict mode drops what has no spec."""
+    seen: set[str] = set()
+
+    def below(folder: Path) -> Iterator[Path]:
+        if (real := os.path.realpath(folder)) in seen:
+            return
+        seen.add(real)
+        for path in entries(folder):
+            if path.is_dir() or (path.is_symlink() and not path.exists()):
+                yield from below(path)
+            elif path.suffix.lower() in _ENDINGS and path.name not in CONFIG_FILES:
+                yield path
+
+    found: list[Path] = []
+    for entry in named:
+        if not os.path.exists(entry):  # noqa: PTH110  (it takes any text)
             raise ConfigError("there is no such file or folder of specs", place=Place(shown(entry)))
-        for path in sorted(entry.rglob("*")) if entry.is_dir() else [entry]:
-            hidden = any(part.startswith(".") for part in path.parts[len(entry.parts) :])
-            is_config = path.name in CONFIG_FILES
-            if path == entry or (path.suffix.lower() in _ENDINGS and not (hidden or is_config)):
-                found[path] = None
-    return iter(found)
+        found += below(entry) if entry.is_dir() else [entry]
+    return list(dict.fromkeys(found))
 
 
 def owners_for(project: Project, target: Target) -> dict[str, str]:
@@ -119,7 +130,7 @@ def parse_spec(source: bytes, path: Path, project: Project, target: Target) -> L
         return LoadedSpec(relation, path, node, warnings)
     text = ""
     try:
-        text = source.decode("utf-8-sig").replace("\r\n", "\n")
+        text = re.sub(r"\r\n?", "\n", source.decode("utf-8-sig"))
         text = expanded(text, target.vars)
         return LoadedSpec(ddl.read_script(text), path)
     except UnicodeError:

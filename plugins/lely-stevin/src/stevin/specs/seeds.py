@@ -1,7 +1,5 @@
 """A table's reference rows, from a CSV file or from the spec. No cell may change on its way in."""
 
-import csv
-import io
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -11,22 +9,23 @@ from pathlib import Path
 
 from lely.errors import ConfigError, Place, did_you_mean, raise_all
 from lely.toolkit.documents import Node
-from lely.toolkit.files import read_bytes, shown
 from stevin.model.relations import Seed
-from stevin.model.types import INTEGERS, NUMBERS, TEXTS, Column, Columns, Scalar, by_name
-from stevin.specs.spellings import Cells, readings
+from stevin.model.types import INTEGERS, NUMBERS, TEXTS, TIMES, Column, Columns, Scalar, by_name
+from stevin.specs.seed_files import MAX_ROWS, Row, read_csv
+from stevin.specs.spellings import MOMENTS, Cells, Convention, number_conventions, readings
 
-MAX_ROWS = 1000
-_Row = tuple[Place, Sequence[str | None]]
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+_FLOAT_OVERFLOWS_AT = 2.0**128 - 2.0**103
 _MOMENT = re.compile(
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?(?P<zone>Z|[+-]\d\d:\d\d)?)?)?", re.ASCII
 )
 
 
 def read_seed(node: Node, folder: Path, columns: Columns) -> Seed:
+    separator = None
     if isinstance(node.value, str):
-        (at, header), *rows = _from_csv(folder / node.value, columns)
+        separator, ((at, header), *rows) = read_csv(folder / node.value, _by_any_name(columns))
     elif isinstance(node.value, list):
         (at, header), *rows = _from_spec(node, columns)
     else:
@@ -39,15 +38,12 @@ def read_seed(node: Node, folder: Path, columns: Columns) -> Seed:
         )
     seeded = _seeded([name or "" for name in header], columns, at, has_rows=bool(rows))
     if rows and all(len(cells) == len(seeded) for _, cells in rows):
-        places = [place for place, _ in rows]
-        by_column = zip(seeded, zip(*(cells for _, cells in rows), strict=True), strict=True)
-        plain = (_plainly(column, cells, places) for column, cells in by_column)
-        rows = list(zip(places, zip(*plain, strict=True), strict=True))
+        rows = _plain_rows(rows, seeded, separator)
     raise_all(problem for row in rows for problem in _row_problems(row, seeded))
     return Seed(tuple(column.name for column in seeded), tuple(tuple(cells) for _, cells in rows))
 
 
-def _from_spec(node: Node, columns: Columns) -> list[_Row]:
+def _from_spec(node: Node, columns: Columns) -> list[Row]:
     for row in node.value:
         if not isinstance(row.value, dict) or any(cell.text is None for cell in row.value.values()):
             raise row.error("a row maps column names to single values")
@@ -63,53 +59,6 @@ def _from_spec(node: Node, columns: Columns) -> list[_Row]:
         (node.place, header),
         *((r.place, [cell(r, key) for key in header]) for r in node.value),
     ]
-
-
-def _from_csv(path: Path, columns: Columns) -> list[_Row]:
-    """From the header on: the line near the top that names the most columns, with any separator."""
-    file, known = shown(path), _by_any_name(columns)
-    try:
-        text = read_bytes(path).decode("utf-8-sig")
-    except UnicodeError:
-        raise ConfigError(
-            "this is not UTF-8 text", place=Place(file), suggestion="Save it as CSV UTF-8."
-        ) from None
-
-    def named(row: _Row) -> int:
-        return sum((cell or "").strip().lower() in known for cell in row[1])
-
-    best: list[_Row] = []
-    failure = None
-    for separator in ",;\t|":
-        rows, broken = _lines(text, separator, file)
-        start = max(range(len(rows[:20])), key=lambda at: named(rows[at]), default=0)
-        if separator == "," or (rows and (not best or named(rows[start]) > named(best[0]))):
-            others = [cell for cell in rows[start][1][1:] if cell] if rows else []
-            if others and all(cell.startswith(" ") for cell in others):  # written as `a, b`
-                rows, broken = _lines(text, separator, file, spaced=True)
-            best, failure = rows[start:], broken
-    if failure or not best:
-        raise failure or ConfigError("the file has no header", place=Place(file))
-    width = max(at for at, cell in enumerate(best[0][1], 1) if cell)
-    return [(at, cells if any(cells[width:]) else cells[:width]) for at, cells in best]
-
-
-def _lines(
-    text: str, separator: str, file: str, *, spaced: bool = False
-) -> tuple[list[_Row], ConfigError | None]:
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=spaced, strict=True
-    )
-    rows: list[_Row] = []
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                rows.append((Place(file, reader.line_num), [cell or None for cell in cells]))
-            if len(rows) > MAX_ROWS + 20:
-                break
-    except csv.Error as error:
-        return rows, ConfigError(f"invalid CSV: {error}", place=Place(file, reader.line_num))
-    return rows, None
 
 
 def _by_any_name(columns: Columns) -> dict[str, Column]:
@@ -141,26 +90,53 @@ def _seeded(header: list[str], columns: Columns, at: Place, *, has_rows: bool) -
     return seeded
 
 
-def _plainly(column: Column, cells: Cells, places: list[Place]) -> Cells:
-    """A column that fits as typed stays so, since the seed's digest is over that text."""
-    kind = column.type
+def _plain_rows(rows: list[Row], columns: list[Column], separator: str | None) -> list[Row]:
+    places, by_column = [place for place, _ in rows], list(zip(*(r for _, r in rows), strict=True))
+    numbers = [
+        cell
+        for column, cells in zip(columns, by_column, strict=True)
+        if column.type.name in NUMBERS
+        for cell in filter(None, cells)
+    ]
+    # Where a comma may be the decimal sign, 1.500 may be fifteen hundred.
+    doubtful = separator == ";" or any("," in cell for cell in numbers)
+    conventions = dict.fromkeys(NUMBERS, number_conventions(numbers)) | dict.fromkeys(
+        TIMES, MOMENTS
+    )
+    plain = (
+        cells
+        if _stays_as_typed(column, cells, doubtful)
+        else _only_reading(column, cells, conventions.get(column.type.name, ()), places)
+        for column, cells in zip(columns, by_column, strict=True)
+    )
+    return list(zip(places, zip(*plain, strict=True), strict=True))
+
+
+def _stays_as_typed(column: Column, cells: Cells, doubtful: bool) -> bool:
+    """The seed's digest is over that text. A plain number that does not fit is an error later."""
+    kind, typed = column.type, list(filter(None, cells))
     assert isinstance(kind, Scalar)
-    if not any(cell and _misfit(cell, kind) for cell in cells):
-        return cells
-    if kind.name in NUMBERS and all(_NUMBER.fullmatch(cell.strip()) for cell in cells if cell):
-        return cells  # they are plain, and too large or too precise
-    found = readings(cells, kind.name)
+    if kind.name in NUMBERS and all(_NUMBER.fullmatch(cell.strip()) for cell in typed):
+        return not (doubtful and any(_MAY_BE_THOUSANDS.fullmatch(cell.strip()) for cell in typed))
+    return not any(_misfit(cell, kind) for cell in typed)
+
+
+def _only_reading(
+    column: Column, cells: Cells, conventions: Sequence[Convention], places: list[Place]
+) -> Cells:
+    found = readings(cells, conventions)
     if len(found) > 1:
         at = next(at for at, cell in enumerate(found[0]) if cell != found[1][at])
         raise ConfigError(
             f"'{cells[at]}' in {column.name} could be {found[0][at]} or {found[1][at]}",
             place=places[at],
-            suggestion="Write the one that you mean.",
+            suggestion="Write the one that you mean"
+            + (", with a 0 after a third decimal." if column.type.name in NUMBERS else "."),
         )
     return found[0] if found else cells
 
 
-def _row_problems(row: _Row, columns: list[Column]) -> Iterator[ConfigError]:
+def _row_problems(row: Row, columns: list[Column]) -> Iterator[ConfigError]:
     at, cells = row
     if len(cells) != len(columns):
         yield ConfigError(
@@ -202,7 +178,7 @@ def _misfit(cell: str, kind: Scalar) -> str | None:
         )
     if name in ("float", "double"):
         finite = _NUMBER.fullmatch(text) and abs(float(text)) < (
-            3.5e38 if name == "float" else math.inf
+            _FLOAT_OVERFLOWS_AT if name == "float" else math.inf
         )
         return (
             None if finite or text in ("NaN", "Infinity", "-Infinity") else "a number like 1234.5"

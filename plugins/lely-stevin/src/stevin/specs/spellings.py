@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
 
-from stevin.model.types import NUMBERS, TIMES
-
 #: From a cell to its plain spelling. Raises `ValueError` for a cell that does not follow it.
 Convention = Callable[[str], str]
 Cells = tuple[str | None, ...]
@@ -32,21 +30,26 @@ def _moment(day: str, cell: str) -> str:
 
 
 _SPACES = " \u00a0\u202f'"
-_NUMBERS = [partial(_number, "." + _SPACES, ","), partial(_number, "," + _SPACES, ".")]
+_NUMBERS: list[Convention] = [
+    partial(_number, "." + _SPACES, ","),
+    partial(_number, "," + _SPACES, "."),
+]
 # No two-digit years: their century would be a guess.
 _DAYS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
 )
-_MOMENTS = [partial(_moment, day) for day in _DAYS]
+MOMENTS: list[Convention] = [partial(_moment, day) for day in _DAYS]
 
 
-def readings(cells: Sequence[str | None], type_name: str) -> list[Cells]:
+def number_conventions(cells: Sequence[str]) -> list[Convention]:
+    """Those that all of a file's numbers follow. If none does, each column may have its own."""
+    return [it for it in _NUMBERS if readings(cells, [it])] or _NUMBERS
+
+
+def readings(cells: Sequence[str | None], conventions: Sequence[Convention]) -> list[Cells]:
     """Each different way to read the whole column. More than one means that it is ambiguous."""
-    conventions: Sequence[Convention] = (
-        _NUMBERS if type_name in NUMBERS else _MOMENTS if type_name in TIMES else ()
-    )
     found: dict[Cells, None] = {}
     for convention in conventions:
         try:

@@ -41,6 +41,11 @@ class LocalBackend:
     def __init__(self, lakehouse: Path, parallel: int = 8, *, shown: str | None = None) -> None:
         """`shown` is how plans name the folder. From the project's own, it fits every checkout."""
         self.root, self.parallel = lakehouse.absolute(), min(parallel, os.cpu_count() or 1)
+        if delta.NOT_IN_A_PATH & set(where := os.path.realpath(self.root)):
+            raise BackendError(
+                f"deltalake cannot write to {where}, since the path holds [, ] or |",
+                suggestion="Rename that folder, or put the lakehouse elsewhere.",
+            )
         self.workspace = f"lakehouse:{shown or self.root}"
         self.history: History | None = FileHistory(self.root)
 

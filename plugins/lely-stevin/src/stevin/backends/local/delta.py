@@ -26,6 +26,9 @@ from stevin.model.types import Array, Column, DataType, Map, Struct, stored, wal
 #: In a commit's info: the name that Databricks would give the operation.
 OUR_OPERATION = "stevin.operation"
 
+#: `deltalake` panics when it writes rows to a path that holds one of these.
+NOT_IN_A_PATH = frozenset("[]|")
+
 #: The features that a plain writer version implies, with the first version that does.
 _WRITER_VERSIONS = {
     "appendOnly": 2,

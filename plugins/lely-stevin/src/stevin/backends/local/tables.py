@@ -264,6 +264,8 @@ def objection(table: Table, operation: op.Operation) -> str | None:
 
 
 def _unwritable(table: Table, operation: op.Operation) -> str | None:
+    if delta.NOT_IN_A_PATH & set(table.name):
+        return "the local back end cannot write rows to a table with [, ] or | in its name."
     may_be_empty = isinstance(operation, op.LoadSeed)
     if table.properties.get("delta.appendOnly") == "true" and not may_be_empty:
         return "the table is append-only. Set delta.appendOnly to false in an apply of its own."

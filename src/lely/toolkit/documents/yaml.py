@@ -1,19 +1,18 @@
-"""YAML and TOML to nodes, within limits on size, depth and alias expansion."""
+"""YAML to nodes, within limits on size, depth and alias expansion."""
 
-import re
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from lely.errors import ConfigError, Place, raise_all
-from lely.toolkit.documents.nodes import Node, spelled
+from lely.toolkit.documents.nodes import MAX_DEPTH, MAX_VALUES, TOO_DEEP, Node
 from lely.toolkit.files import read_bytes, shown
 
-MAX_DEPTH = 100
-MAX_VALUES = 1_000_000
+#: So many characters of a text count as one more value, which bounds what aliases can make of it.
+_CHARACTERS = 64
 
 _RESOLVER = yaml.SafeLoader("")
 _YAML_TAG = "tag:yaml.org,2002:"
@@ -110,8 +109,10 @@ class _Composer:
         return node
 
     def scalar(self, event: Any) -> Node:
-        self.values += 1
         text, tag = event.value, event.tag
+        self.values += 1 + len(text) // _CHARACTERS
+        if self.values > MAX_VALUES:
+            self.check_limits(event)
         typed = event.implicit[0] if tag is None else tag in _TYPED
         node = Node(_resolved(text) if typed else text, self.locate, event.start_mark, text)
         if tag and not tag.startswith(_YAML_TAG):
@@ -131,7 +132,7 @@ class _Composer:
     def check_limits(self, event: Any) -> None:
         self.values += 1
         if self.deepest > MAX_DEPTH:
-            message = f"nested more than {MAX_DEPTH} levels deep"
+            message = TOO_DEEP
         elif self.values > MAX_VALUES:
             message = f"more than {MAX_VALUES:,} values, with aliases expanded"
         else:
@@ -169,65 +170,3 @@ class _Composer:
                 raise source.error("<< takes a mapping, or a list of mappings")
             merged |= source.value
         return merged
-
-
-_TOML_ASSIGNMENT = re.compile(r"""(?<=[\w-])["']?[ \t]*=[ \t]*""")
-_TOML_STAMP = "__at__"
-
-
-@lru_cache(maxsize=1)  # a file is parsed to find a project, and again to read it
-def parse_toml(source: bytes, file: str) -> Node:
-    """A TOML document. Dates become text."""
-    import tomllib
-
-    try:
-        text = source.decode("utf-8-sig")
-        data = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        at = re.search(r" \(at line (\d+), column (\d+)\)", str(error))
-        place = Place(file, *map(int, at.groups())) if at else Place(file)
-        reason = str(error).removesuffix(at[0] if at else "")
-        raise ConfigError(f"invalid TOML: {reason}", place=place) from None
-
-    @cache
-    def offsets() -> dict[tuple[Any, ...], int]:
-        # No TOML library keeps positions. So write each key's offset into its name, and parse that.
-        stamped = _TOML_ASSIGNMENT.sub(lambda at: f"{_TOML_STAMP}{at.start()}{at[0]}", text)
-        found: dict[tuple[Any, ...], int] = {}
-        _collect_offsets(tomllib.loads(stamped), (), text, found)
-        return found
-
-    def locate(path: tuple[Any, ...]) -> Place:
-        while path and path not in offsets():
-            path = path[:-1]
-        return Place.in_text(file, text, offsets().get(path, 0))
-
-    def build(value: Any, path: tuple[Any, ...]) -> Node:
-        if len(path) > MAX_DEPTH:
-            raise ConfigError(f"nested more than {MAX_DEPTH} levels deep", place=Place(file))
-        if isinstance(value, dict):
-            value = {key: build(item, (*path, key)) for key, item in value.items()}
-        elif isinstance(value, list):
-            value = [build(item, (*path, index)) for index, item in enumerate(value)]
-        elif hasattr(value, "isoformat"):
-            value = value.isoformat()
-        return Node(value, locate, path, spelled(value), (*path, None))
-
-    return build(data, ())
-
-
-def _collect_offsets(
-    value: Any, path: tuple[Any, ...], text: str, found: dict[tuple[Any, ...], int]
-) -> None:
-    """Offsets of values by path, and of their keys by `(*path, None)`."""
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            _collect_offsets(item, (*path, index), text, found)
-    elif isinstance(value, dict):
-        for stamped, item in value.items():
-            key, _, at = stamped.partition(_TOML_STAMP)
-            if at.isdigit() and (assignment := _TOML_ASSIGNMENT.match(text, int(at))):
-                found[*path, key] = assignment.end()
-                found[*path, key, None] = int(at) - len(key)
-                found.setdefault(path, int(at) - len(key))  # a table stands at its first key
-            _collect_offsets(item, (*path, key), text, found)
