@@ -11,7 +11,8 @@ from lely.engine.records import PLAN_FORMAT, RESULT_FORMAT, Plan, Result, state_
 from lely.errors import ContractError, Place, Refused
 from lely.toolkit.files import read_bytes
 
-MAX_BYTES = 256 << 20
+MAX_BYTES = 1 << 30
+_COLLECTIONS = (dict, list)
 T = TypeVar("T", Plan, Result)
 
 
@@ -57,7 +58,8 @@ def _require_known_keys(read: Any, understood: Any, depth: int) -> None:
         for key, value in read.items():
             if key not in understood:
                 raise ValueError(f"unknown key '{key}'")
-            _require_known_keys(value, understood[key], depth + 1)
+            if isinstance(value, _COLLECTIONS):
+                _require_known_keys(value, understood[key], depth + 1)
     elif isinstance(read, list):
         for one, other in zip(read, understood, strict=True):
             _require_known_keys(one, other, depth + 1)

@@ -1,10 +1,11 @@
 """One run's view of the steps: what each has given so far, and the calls into them."""
 
+import json
 import os
 import subprocess
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -125,8 +126,10 @@ class Session:
 
         if not prepared.step.provider.reviewed:
             return ()
-        # A copy, so that a reviewer cannot alter what is applied.
-        return self.call(prepared, "lely_review", check, plan=deepcopy(prepared.plan))
+        # A copy, so that a reviewer cannot alter what is applied. The rest of a plan is frozen.
+        outputs, payload = deepcopy(prepared.plan.outputs), json.dumps(prepared.plan.payload)
+        plan = replace(prepared.plan, outputs=outputs, payload=json.loads(payload))
+        return self.call(prepared, "lely_review", check, plan=plan)
 
     def _planned(self, prepared: Prepared, purpose: Purpose) -> Prepared:
         step = prepared.step

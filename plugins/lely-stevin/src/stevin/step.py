@@ -96,7 +96,7 @@ def step_plan(plan: api.Plan, outputs: dict[str, object] | None = None) -> StepP
         tuple(changes),
         outputs=outputs or {},
         notes=tuple(remarks(plan)),
-        payload=formats.plan_data(plan),
+        payload=formats.plan_data(plan, operations=False),  # an apply plans them again
         view=formats.sql_view(plan) if changes else None,
     )
 

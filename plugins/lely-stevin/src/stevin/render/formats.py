@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from lely.model import MAX_VIEW
 from lely.toolkit import github, masking, page
 from lely.toolkit.commands import to_json
@@ -104,9 +106,10 @@ def html(plan: Plan, purpose: str = "plan") -> str:
     return page.page(title, masking.mask("".join(parts)))
 
 
-def plan_data(plan: Plan) -> dict[str, Any]:
+def plan_data(plan: Plan, *, operations: bool = True) -> dict[str, Any]:
+    steps = plan.steps if operations else tuple(replace(s, operation=None) for s in plan.steps)
     return {
-        **to_data(plan),
+        **to_data(replace(plan, steps=steps)),
         "summary": to_data(plan.summary),
         "not_managed": list(plan.settings.not_managed),
     }

@@ -1,6 +1,7 @@
 """Reading and writing a Delta table's rows, a batch at a time."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa  # type: ignore[import-untyped]
@@ -8,6 +9,7 @@ from deltalake import CommitProperties, DeltaTable, write_deltalake
 
 from lely.toolkit import stopping
 from stevin.backends.local import delta
+from stevin.backends.local.shortcuts import whole_batch
 from stevin.backends.local.sql.casts import cast
 from stevin.backends.local.sql.compiler import Compiler
 from stevin.backends.local.sql.dml import Writing
@@ -59,10 +61,10 @@ def count(handle: DeltaTable, table: Table, conditions: Sequence[str]) -> list[i
     ]
     counts = [0] * len(tests)
     for batch in _batches(handle, needed):
-        rows = _rows(batch, compiler.read)
-        counts = [
-            n + sum(1 for row in rows if test(row)) for n, test in zip(counts, tests, strict=True)
-        ]
+        rows = cache(partial(_rows, batch, compiler.read))
+        for at, (condition, test) in enumerate(zip(conditions, tests, strict=True)):
+            met = whole_batch(condition, batch)
+            counts[at] += sum(map(bool, map(test, rows()))) if met is None else met.true_count
     return counts
 
 
@@ -80,6 +82,7 @@ class Writer:
 
     def __init__(self, old: Table, new: Table, writing: Writing) -> None:
         self.new, self.compiler, columns = new, Compiler(old.columns), by_name(new.columns)
+        self.expressions = writing.values
         self.values = {
             name: cast(self.compiler.text(text), columns[name].type)
             for name, text in writing.values.items()
@@ -153,15 +156,22 @@ class Writer:
         return batch
 
     def _converted(self, batch: Any, schema: Any) -> Any:
-        rows = _rows(batch, self.compiler.read) if self.values or self.keep else []
-        arrays = [
-            _array(field, list(map(value.of, rows)))
-            if (value := self.values.get(field.name.lower()))
-            else batch.column(field.name).cast(field.type)
-            for field in schema
-        ]
-        new = pa.record_batch(arrays, schema=schema)
-        return new.filter(pa.array(map(self.keep.of, rows), pa.bool_())) if self.keep else new
+        rows = cache(partial(_rows, batch, self.compiler.read))
+
+        def column(field: Any) -> Any:
+            if (name := field.name.lower()) not in self.values:
+                return batch.column(field.name).cast(field.type)
+            found = whole_batch(self.expressions[name], batch)
+            if (
+                found is None
+                or found.type != field.type
+                or (found.null_count and not field.nullable)
+            ):
+                return _array(field, list(map(self.values[name].of, rows())))
+            return found
+
+        new = pa.record_batch(list(map(column, schema)), schema=schema)
+        return new.filter(pa.array(map(self.keep.of, rows()), pa.bool_())) if self.keep else new
 
     def _inserted(self, schema: Any) -> Any:
         columns, fillers, rows = by_name(self.new.columns), self.fillers(), []
