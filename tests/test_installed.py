@@ -1,8 +1,10 @@
 """lely as a user installs it: from built wheels and from a git URL, away from the checkout."""
 
+import ast
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -47,6 +49,35 @@ def test_the_core_alone(project, wheels):
     assert "stevin" not in apply_starter(project)
     project.write("lely.yml", "steps: [{uses: bundle}]")
     assert "Install lely-bundle" in project.lely("validate", code=1).err
+
+
+@pytest.mark.parametrize(
+    "names", [["bundle"], ["fabric"], ["stevin"], ["govern", "stevin"]], ids=lambda it: it[0]
+)
+def test_each_plugin_needs_only_what_it_requires(project, wheels, names):
+    environment(project, wheels["lely"], *(wheels[f"lely_{name}"] for name in names))
+    steps = project.lely("steps", "-f", "json").json
+    assert {step["uses"].partition(".")[0] for step in steps} == {"env", "run", *names}
+    assert not [step for step in steps if step["error"]]
+    project.run("python", "-c", "\n".join(imports_in(wheels[f"lely_{names[0]}"])))
+
+
+def imports_in(wheel):
+    """Every import statement, also those inside functions."""
+    with zipfile.ZipFile(wheel) as archive:
+        files = [name for name in archive.namelist() if name.endswith(".py")]
+        nodes = [node for name in files for node in ast.walk(ast.parse(archive.read(name)))]
+    found = {ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)}
+    return sorted(line for line in found if "__future__" not in line)
+
+
+@pytest.mark.parametrize("source", [REPOSITORY, *PLUGINS], ids=["lely", *(p.name for p in PLUGINS)])
+def test_a_wheel_carries_its_readme_and_types(wheels, source):
+    name = "lely" if source == REPOSITORY else source.name.replace("-", "_")
+    with zipfile.ZipFile(wheels[name]) as archive:
+        assert any(file.endswith("/py.typed") for file in archive.namelist())
+        (metadata,) = [file for file in archive.namelist() if file.endswith("/METADATA")]
+        assert (source / "README.md").read_bytes() in archive.read(metadata)
 
 
 def test_every_wheel(project, wheels):

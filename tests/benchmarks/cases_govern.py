@@ -114,7 +114,12 @@ for milliseconds in (0, 20):
     case(name, goal=2, runs=3)(partial(in_sync, latency=milliseconds / 1000))
 
 
-@case("govern: plan 50 schemas and 5,000 grants, all new, local")
-def all_new(folder):
+def all_new(folder, args):
     write_project(folder, {"lakehouse": "lake"})
-    yield (Command([ours("lely"), *PLAN], folder),)
+    yield (Command([ours("lely"), *args], folder, {"CI": ""}),)
+
+
+for args in (PLAN, ("apply", "-t", "dev", "--yes")):
+    case(f"govern: {args[0]} 50 schemas and 5,000 grants, all new, local", runs=1)(
+        partial(all_new, args=args)
+    )

@@ -169,7 +169,7 @@ for tables in (1000, 10_000):
         partial(local, args=["validate"], tables=tables)
     )
 for tables, columns in ((100, 30), (1000, 30), (1, 200), (1, 2000)):
-    for args in (["apply", "--yes"], ["plan"]):
+    for args in (["apply", "--yes"], ["plan"], ["rehearse"]):
         case(f"`stevin {args[0]}`, local, {tables:,} x {columns:,} columns", runs=1)(
             partial(local, args=args, tables=tables, columns=columns)
         )
@@ -188,6 +188,24 @@ def rewrite(folder, rows, types):
 case("`stevin apply`, local, widening 20 million rows", runs=1)(
     partial(rewrite, rows=20_000_000, types=("bigint", "bigint", "string"))
 )
-case("`stevin apply`, local, checking and converting 2 million rows", runs=1)(
-    partial(rewrite, rows=2_000_000, types=("bigint", "int", "bigint"))
+case("`stevin apply`, local, 20 million rows from text to bigint", runs=1)(
+    partial(rewrite, rows=20_000_000, types=("bigint", "int", "bigint"))
 )
+case("`stevin apply`, local, 2 million rows from int to float", runs=1)(
+    partial(rewrite, rows=2_000_000, types=("bigint", "float", "string"))
+)
+
+
+def as_a_step(folder, args, tables):
+    write_specs(folder, tables, target="{lakehouse: lake}")
+    (folder / "lely.yml").write_text("steps: [{uses: stevin, with: {config: deltaplan.yml}}]")
+    if args[0] != "plan":
+        Command([ours("lely"), "plan", "-t", "dev", "-o", "plan.json"], folder).run()
+    yield [Command([ours("lely"), *args], folder)]
+
+
+for tables in (1000, 10_000):
+    for args in (["plan", "-t", "dev", "-o", "plan.json"], ["apply", "plan.json", "--yes"]):
+        case(f"`lely {args[0]}`, local, {tables:,} new tables, by a plan file", runs=1)(
+            partial(as_a_step, args=args, tables=tables)
+        )

@@ -39,7 +39,9 @@ def run(
     until_exit: bool = True,
 ) -> Iterator[Watcher]:
     """Around a run: however it ends, its result is saved, printed and published."""
-    with command(debug=debug, exit_code=refusals_exit_with_2, until_exit=until_exit) as terminal:
+    with command(
+        "reading", debug=debug, exit_code=refusals_exit_with_2, until_exit=until_exit
+    ) as terminal:
         watcher, report = Watcher(terminal, yes=yes), GitHubReport(terminal, github)
         try:
             if report.is_foreign:

@@ -62,7 +62,7 @@ def plan(
     debug: Debug = False,
 ) -> None:
     """Show what an apply would do."""
-    with command(debug=debug, json_errors=look is Look.json) as terminal:
+    with command("reading", debug=debug, json_errors=look is Look.json) as terminal:
         report = GitHubReport(terminal, github)
         if report.is_foreign:
             report.say(f"lely planned nothing: {FOREIGN_CODE}.")
@@ -112,7 +112,7 @@ def status(
     debug: Debug = False,
 ) -> None:
     """List what each step manages."""
-    with command(debug=debug, json_errors=look is Look.json) as terminal:
+    with command("reading", debug=debug, json_errors=look is Look.json) as terminal:
         chosen = settings(Watcher(terminal), config, profile, jobs, only, skip)
         print_document(terminal, api.status(target, **chosen), look)
 
@@ -129,7 +129,7 @@ def drift(
     debug: Debug = False,
 ) -> None:
     """Report how the target differs from the source. Exits with 3 if it does."""
-    with command(debug=debug, json_errors=look is Look.json) as terminal:
+    with command("reading", debug=debug, json_errors=look is Look.json) as terminal:
         report = GitHubReport(terminal, github)
         if report.is_foreign:
             raise LelyError(FOREIGN_CODE)
@@ -147,7 +147,7 @@ def show(
     debug: Debug = False,
 ) -> None:
     """Print a saved plan or result. No project code is loaded."""
-    with command(debug=debug, json_errors=look is Look.json) as terminal:
+    with command("reading", debug=debug, json_errors=look is Look.json) as terminal:
         report = GitHubReport(terminal, github)
         document = read_plan_or_result(file)
         require_free_of(report.token, document)
@@ -164,7 +164,7 @@ def ui(
     debug: Debug = False,
 ) -> None:
     """Write a saved plan or result as one HTML page."""
-    with command(debug=debug) as terminal:
+    with command("reading", debug=debug) as terminal:
         page = api.ui(file)
         path = output or file.with_suffix(".html")
         if not output and path.exists() and GENERATOR.encode() not in read_bytes(path, 1 << 30):

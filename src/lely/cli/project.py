@@ -28,7 +28,7 @@ def validate(
     config: flags.Config = None, look: ListFormat = ListLook.rich, debug: Debug = False
 ) -> None:
     """Check the config, its plugins, options and references, with no workspace."""
-    with command(debug=debug, json_errors=look is ListLook.json) as terminal:
+    with command("checking", debug=debug, json_errors=look is ListLook.json) as terminal:
         project = api.validate(config)
         if look is ListLook.rich:
             terminal.show(list(listings.wiring(project)))
@@ -70,7 +70,7 @@ def doctor(
     debug: Debug = False,
 ) -> None:
     """Check the project, the Databricks CLI, git, the sign-in and each step's programs."""
-    with command(debug=debug, json_errors=look is ListLook.json) as terminal:
+    with command("checking", debug=debug, json_errors=look is ListLook.json) as terminal:
         found = api.doctor(config, profile)
         if look is ListLook.json:
             terminal.document(to_json(found))

@@ -57,15 +57,20 @@ def usual_exit_code(error: LelyError) -> int:
 
 @contextmanager
 def command(
+    doing: str | None = None,
     *,
     debug: bool = False,
     json_errors: bool = False,
     exit_code: Callable[[LelyError], int] = usual_exit_code,
     until_exit: bool = True,
 ) -> Iterator[Terminal]:
-    """Run a command's body. An error is reported, and ends it with `SystemExit`."""
+    """Run a command's body. An error is reported, and ends it with `SystemExit`.
+
+    `doing` is the spinner's first message.
+    """
     with guarded(until_exit=until_exit) as terminal, stopping.handling_signals():
         try:
+            terminal.progress(doing)
             yield terminal
         except (SystemExit, GeneratorExit):
             raise

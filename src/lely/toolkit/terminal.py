@@ -119,6 +119,7 @@ class Terminal:
 
     def document(self, content: str, to: Path | None = None) -> None:
         """Write a document made from masked data: to a file, or to stdout."""
+        self.progress(None)
         if to and not is_stdout(to):
             write_file(to, content)
         else:
@@ -127,6 +128,8 @@ class Terminal:
 
     def show(self, lines: Sequence[Line], *, aside: bool = False) -> None:
         """Styled lines on stdout, or on stderr if they are not what was asked for."""
+        if not aside:
+            self.progress(None)
         self.catch_up()
         with self._lock:
             (self._err if aside else self._out).show(lines)
@@ -144,7 +147,7 @@ class Terminal:
         return self.ask(f"{question} [y/N] ").lower() in ("y", "yes")
 
     def progress(self, message: str | None) -> None:
-        """Draw a spinner with this message below the output; None takes it away."""
+        """Draw a spinner with this message below the output; None, or an answer, ends it."""
         if not self.live:
             return
         from rich.text import Text

@@ -37,6 +37,7 @@ def _opened(
     look: ListLook = ListLook.rich,
 ) -> Iterator[tuple[Site, Terminal]]:
     with command(
+        "reading",
         debug=debug,
         json_errors=look == ListLook.json,
         exit_code=lambda error: 2 if isinstance(error.problems[0], Refused | UsageError) else 1,

@@ -54,7 +54,6 @@ def apply(
             allow_destructive=allow_destructive,
             observer=lambda step: terminal.say(f"✓ {step.table}: {step.title}"),
         )
-        terminal.progress(None)
         points = [
             [(f"{table} was at version {version}", "dim")]
             for table, version in done.restore_points.items()
@@ -77,7 +76,7 @@ def rollback(
     debug: Debug = False,
 ) -> None:
     """Restore the tables that a run changed, unless someone has written since."""
-    with shared.command(debug) as terminal:
+    with shared.command(debug, "Reading") as terminal:
         _, chosen, backend = shared.opened(config, target, warehouse_id, profile)
         if not (points := api.restore_points(backend, chosen.name, run)):
             raise LelyError(
@@ -91,6 +90,7 @@ def rollback(
             "dim",
         )
         _confirm(terminal, f"Restore {count(len(points), 'table')}?", yes)
+        terminal.progress("Restoring")
         restored = api.rollback(backend, chosen.name, run)
         terminal.show([[(f"Restored {count(len(restored), 'table')}.", "green")]])
 

@@ -36,7 +36,6 @@ def access(
         project = shared.project_or_blank(config, target)
         _, chosen, backend = shared.connected(project, target, warehouse_id, profile, parallel)
         found = api.access(backend, shared.table_name(project, chosen, table))
-        terminal.progress(None)
         if json:
             terminal.document(to_json(mask_data(to_data(found))))
         else:
@@ -85,7 +84,6 @@ def doctor(
                 api.plan,
             )
         )
-        terminal.progress(None)
         if json:
             terminal.document(to_json(mask_data(to_data(found))))
         for it in () if json else found:
@@ -122,7 +120,6 @@ def verify(
                 if it.outcome == "differed":
                     lines += [[*line(f"  Assumed: {it.docs}")], [*line(f"  So: {it.matters}")]]
                 terminal.show(lines, aside=json)
-        terminal.progress(None)
         terminal.say(f"{schema} {'stays' if keep else 'was made, and dropped again'}.", "dim")
         if json:
             terminal.document(to_json(mask_data(to_data(results))))

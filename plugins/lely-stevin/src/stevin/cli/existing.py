@@ -62,7 +62,6 @@ def import_schema(
             f"Wrote {count(len(done.written), 'spec')} · {len(done.unchanged)} unchanged · "
             f"{len(done.kept)} kept · {len(done.skipped)} skipped"
         )
-        terminal.progress(None)
         terminal.show([*lines, line(summary, "bold")])
 
 
@@ -109,7 +108,6 @@ def adopt(
         ]
         lines += [line(f"The specs as they were: {shown(copies)}", "dim")] if copies else []
         summary = f"{'Would edit' if dry_run else 'Edited'} {count(len(found.files), 'spec')}."
-        terminal.progress(None)
         terminal.show([*lines, line(summary, "bold")])
         raise_all(
             LelyError(f"{key} cannot be adopted: {why}", suggestion="Its file is as it was.")
@@ -139,7 +137,6 @@ def rehearse(
             f"Rehearsed {len(it.ran)} of {count(len(steps), 'step')} on empty copies of "
             f"{count(it.copied, 'object')}, and the next plan is empty."
         )
-        terminal.progress(None)
         terminal.show(
             [
                 line(summary_line(it.plan), "bold"),

@@ -11,6 +11,7 @@ from lely.errors import ConfigError
 from lely.toolkit.commands import to_json
 from lely.toolkit.flags import Debug, Output, Profile
 from lely.toolkit.masking import mask_data
+from lely.toolkit.terminal import aligned
 from lely.toolkit.text import count
 from stevin import api
 from stevin.cli import shared
@@ -30,7 +31,6 @@ def validate(
         names = [target] if target or project.default else list(project.targets)
         for chosen in [project.target(name) for name in names] or [api.Target("")]:
             specs = api.validate(project, chosen, paths or ())
-        terminal.progress(None)
         for warning in specs.warnings:
             terminal.say(f"warning: {warning}", "yellow")
         terminal.show([[(f"{count(len(specs.loaded), 'spec')}, no errors.", "green")]])
@@ -67,7 +67,7 @@ def show(
     plan_file: Path, output: Output = None, look: Format = Look.rich, debug: Debug = False
 ) -> None:
     """Show a saved plan."""
-    with shared.command(debug) as terminal:
+    with shared.command(debug, "Reading") as terminal:
         shared.present(terminal, shared.read_plan(plan_file), look, output)
 
 
@@ -112,7 +112,7 @@ def list_objects(
             terminal.document(to_json(mask_data({"target": opened[1].name, "objects": objects})))
         else:
             cells = [[ref.name, ref.kind, "yes" if exists else "no"] for ref, exists in found]
-            shared.show_table(terminal, ["name", "kind", "exists"], cells)
+            terminal.show(aligned(cells, ["name", "kind", "exists"]))
 
 
 def rows(
@@ -133,7 +133,7 @@ def rows(
             records = [dict(zip(header, map(_for_json, row), strict=True)) for row in found]
             terminal.document(to_json(mask_data(records)))
         else:
-            shared.show_table(terminal, header, [[_cell(value) for value in row] for row in found])
+            terminal.show(aligned([[_cell(value) for value in row] for row in found], header))
 
 
 def _for_json(value: Any) -> Any:
@@ -180,7 +180,7 @@ def history(
             ["" if row[key] is None else " ".join(str(row[key]).split())[:100] for key in header]
             for row in data
         ]
-        shared.show_table(terminal, header, cells)
+        terminal.show(aligned(cells, header))
 
 
 def schema(

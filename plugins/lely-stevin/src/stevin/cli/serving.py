@@ -40,7 +40,6 @@ def ui(
         else:
             opened = shared.opened(config, target, warehouse_id, profile, parallel)
             plan = api.plan(*opened, select=select or ())
-        terminal.progress(None)
         with _server(formats.html(plan).encode(), port) as server, suppress(KeyboardInterrupt):
             terminal.show([line(address := f"http://127.0.0.1:{server.server_port}/")])
             if browse:

@@ -1,7 +1,6 @@
 """The flags, and what every command does around its work."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,7 @@ from typer import Option
 from lely.errors import LelyError
 from lely.toolkit import commands
 from lely.toolkit.files import read_bytes
-from lely.toolkit.terminal import Line, Terminal, aligned, is_stdout
+from lely.toolkit.terminal import Line, Terminal, is_stdout
 from lely.toolkit.text import one_line
 from stevin import api
 from stevin.errors import Blocked, DestructiveRefused, NotThereYet, StalePlan
@@ -47,13 +46,8 @@ Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-@contextmanager
-def command(debug: bool, doing: str | None = None) -> Iterator[Terminal]:
-    with commands.command(
-        debug=debug, exit_code=lambda error: _EXIT_CODES.get(error.code, 1)
-    ) as terminal:
-        terminal.progress(doing)
-        yield terminal
+def command(debug: bool, doing: str | None = None) -> AbstractContextManager[Terminal]:
+    return commands.command(doing, debug=debug, exit_code=lambda it: _EXIT_CODES.get(it.code, 1))
 
 
 def project_at(config: Path | None) -> api.Project:
@@ -121,7 +115,6 @@ def read_plan(path: Path) -> api.Plan:
 def present(
     terminal: Terminal, plan: api.Plan, look: Look, output: Path | None, purpose: str = "plan"
 ) -> None:
-    terminal.progress(None)
     if look is Look.rich:
         terminal.show(formats.terminal_lines(plan), aside=is_stdout(output))
     if look is Look.md:
@@ -130,8 +123,3 @@ def present(
         terminal.document(formats.html(plan, purpose), output)
     elif look is Look.json or output:
         terminal.document(formats.plan_to_json(plan), output)
-
-
-def show_table(terminal: Terminal, header: list[str], rows: list[list[str]]) -> None:
-    terminal.progress(None)
-    terminal.show(aligned(rows, header))
