@@ -1,5 +1,7 @@
 import base64
 import json
+import os
+import pty
 
 import pytest
 from lely_kit.projects import configure, files, live, module, one_step, run
@@ -67,6 +69,19 @@ def test_a_secret_is_in_nothing_printed_or_written(project, secret):
         "url": {"$secret": True}
     }
     assert (project.root.parent / "got").read_text() == secret
+
+
+def test_a_secret_is_masked_under_the_spinner_too(project):
+    one_step(project, LEAKY, {"token": "${env.TOK}"})
+    screen, terminal = pty.openpty()
+    env = {"TOK": SECRETS[0], "TERM": "xterm"}
+    project.lely("apply", "-t", "dev", "--yes", stdout=terminal, stderr=terminal, env=env)
+    os.write(terminal, b"the end")
+    drawn = b""
+    while not drawn.endswith(b"the end"):
+        drawn += os.read(screen, 1 << 16)
+    assert b"WARNING:root:***" in drawn
+    assert b"Zx9" not in drawn
 
 
 @pytest.mark.parametrize("secret", ["e", "1", "*", "create", '"'])

@@ -20,7 +20,7 @@ from lely.toolkit.masking import mask
 
 if TYPE_CHECKING:
     from rich.console import Console
-    from rich.status import Status
+    from rich.live import Live
 
 #: Pieces of text, each with a rich style or "".
 Line = Sequence[tuple[str, str]]
@@ -100,7 +100,7 @@ class Terminal:
         self._lock = threading.RLock()
         self._marker = os.urandom(12).hex()
         self._caught_up = threading.Semaphore(0)
-        self._status: Status | None = None
+        self._spinner: Live | None = None
         reading, self._pipe = os.pipe()
         _flush()
         os.dup2(self._pipe, 1)
@@ -150,17 +150,25 @@ class Terminal:
         """Draw a spinner with this message below the output; None, or an answer, ends it."""
         if not self.live:
             return
+        from rich.live import Live
+        from rich.spinner import Spinner
         from rich.text import Text
 
         with self._lock, suppress(OSError):
-            if message and self._status:
-                self._status.update(Text(_safe(message)))
-            elif message:
-                self._status = self._err.console.status(Text(_safe(message)))
-                self._status.start()
-            elif self._status:
-                self._status.stop()
-                self._status = None
+            if message:
+                self._spinner = self._spinner or Live(
+                    console=self._err.console,
+                    transient=True,
+                    refresh_per_second=12.5,
+                    # rich would take prints straight to the terminal, past the masker.
+                    redirect_stdout=False,
+                    redirect_stderr=False,
+                )
+                self._spinner.update(Spinner("dots", Text(_safe(message)), style="green"))
+                self._spinner.start()
+            elif self._spinner:
+                self._spinner.stop()
+                self._spinner = None
 
     def catch_up(self) -> None:
         """Wait until all that was printed so far is out, so that lines keep their order."""
