@@ -54,6 +54,22 @@ def test_the_guide_s_step(project):
     assert project.has("deployed")
 
 
+def test_the_guide_s_test(project):
+    step, test = blocks("docs/steps.md", "python")
+    project.write("ops/marker.py", step)
+    project.write("test_marker.py", test)
+    assert "1 passed" in project.run("python", "-m", "pytest").out
+
+
+def test_the_hooks_page_s_step_is_restored(project):
+    project.write("ops/marker.py", blocks("docs/steps.md", "python")[0])
+    project.write("ops/restorable.py", blocks("docs/hooks.md", "python")[1])
+    uses = "./ops/restorable.py:RestorableMarker"
+    configure(project, {"name": "marker", "uses": uses, "with": {"path": "deployed"}})
+    project.lely("restore", "-t", "dev", "--yes")
+    assert project.has("deployed")
+
+
 def test_the_config_page_s_project_with_the_hooks_page_s_policy(project):
     project.lely("init")
     project.write("ops/policy.py", blocks("docs/hooks.md", "python")[0])

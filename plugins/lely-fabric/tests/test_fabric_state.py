@@ -6,7 +6,7 @@ from fabric_kit.items import notebook_parts
 from lely_kit.s3 import minio
 
 #: Never write it again: it stands for the states that users have.
-VERSION_1 = Path(__file__).with_name("fabric_kit") / "state-1.json"
+VERSION_1 = Path(__file__).with_name("stored") / "state-1.json"
 EDITED, PENDING, LAKE = (f"{n * 8}-2222-4333-8444-555555555555" for n in "abc")
 
 
