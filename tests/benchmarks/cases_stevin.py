@@ -175,6 +175,20 @@ for tables, columns in ((100, 30), (1000, 30), (1, 200), (1, 2000)):
         )
 
 
+def comment(folder, columns):
+    write_specs(folder, 1, columns, target="{lakehouse: lake}")
+    apply_once(folder)
+    spec = folder / "tables/t0.yml"
+    spec.write_text(spec.read_text().replace("Column", "Field"))
+    yield [Command([ours("stevin"), "apply", "--yes"], folder)]
+
+
+for columns in (200, 2000):
+    case(f"`stevin apply`, local, new comments on {columns:,} columns", runs=1)(
+        partial(comment, columns=columns)
+    )
+
+
 def rewrite(folder, rows, types):
     write_specs(folder, 0, target="{lakehouse: lake}")
     subprocess.run([sys.executable, "-c", ROWS, folder / "lake/main/s/t", str(rows)], check=True)

@@ -23,8 +23,8 @@ DRIFT = (
     op.DropColumns((("old",),)),
     op.AddColumns((((), Column("note", parse_type("decimal(9,2)"), comment="a: b")),)),
     op.AddColumns(((("home",), Column("zip", parse_type("int"))),)),
-    op.SetComment((), "All orders in main\nsince ${then}"),
-    op.SetComment(("id",), "The key"),
+    op.SetComment("All orders in main\nsince ${then}"),
+    op.SetColumnComments(((("id",), "The key"),)),
     op.SetNullable(("id",), True),
     op.SetTags(None, {"tier": "silver", "theirs": "x"}),
     op.Grant("analysts", ("MODIFY",)),
@@ -140,8 +140,8 @@ def test_every_kind_of_object_is_adopted(local):
     marks = {"deltaplan.managed": "true"}
     view = View(name="main.s.big", query="SELECT 1\nFROM main.s.orders", properties=marks)
     run(Ref("view", "main.s.big"), op.Redefine(view))
-    run(Ref("schema", "main.s"), op.SetComment((), "Other"))
-    run(Ref("function", "main.s.visible"), op.SetComment((), "New"))
+    run(Ref("schema", "main.s"), op.SetComment("Other"))
+    run(Ref("function", "main.s.visible"), op.SetComment("New"))
     run(Ref("volume", "main.s.files"), op.Revoke("engineers", ("READ VOLUME",)))
     for operation in (
         op.SetMask("email", None),
@@ -160,7 +160,7 @@ def test_the_command_previews_and_refuses_what_it_cannot_edit(local, project):
     local.table(column("id", "int"), name="u")
     local.write("t.yml", "table: main.s.t\ncolumns: [{name: a, type: &n int}, {name: b, type: *n}]")
     local.apply()
-    local.run(op.SetComment(("id",), "Key"), name="u")
+    local.run(op.SetColumnComments(((("id",), "Key"),)), name="u")
     local.run(op.SetType(("a",), parse_type("bigint")))
     local.table(column("id", "int"), name="new")
     before = project.read("tables/u.yml"), project.read("tables/t.yml")
@@ -251,7 +251,7 @@ def test_accents_tabs_and_a_closing_marker_stay_in_place(local):
     text += "columns:\n  - {name: é, type: int}  # ü\n---\n"
     local.write("t.yml", text)
     local.apply()
-    local.run(op.SetComment(("é",), "New"))
+    local.run(op.SetColumnComments(((("é",), "New"),)))
     api.adopt(*local.opened()).write()
     edited = (local.root / "tables/t.yml").read_text(encoding="utf-8")
     assert edited == text.replace("type: int", "type: int, comment: New")

@@ -13,6 +13,7 @@ from stevin import api
 from stevin.errors import Blocked, DestructiveRefused, NotThereYet
 from stevin.model import Catalog, Check, Column, Mask, Schema, Table, View, parse_type
 from stevin.model import operations as op
+from stevin.model.types import walk
 
 ID = column("id", "int")
 KEY = column("id", "int", nullable=False)
@@ -75,6 +76,21 @@ def test_one_edit_takes_only_its_own_steps(site, file, old, new, steps):
     edit(site, file, old, new)
     assert [title for title in titles(site.plan()) if "pending" not in title] == steps
     site.apply()
+
+
+def test_comments_share_a_statement_but_a_struct_and_its_fields_do_not(site):
+    def table(**comment):
+        fields = [column(name, "int", **comment) for name in "xy"]
+        plain = (column(name, "int", **comment) for name in "abc")
+        site.table(*plain, column("s", {"struct": fields}, **comment))
+
+    table()
+    site.apply()
+    table(comment="It's new")
+    assert titles(site.plan()) == ["COMMENT ON COLUMN a and 3 more", "COMMENT ON COLUMN s.x, s.y"]
+    assert site.shown().count("It's new") == 6
+    site.apply()
+    assert {it.comment for _, it in walk(site.live().columns)} == {"It's new"}
 
 
 def test_taking_a_mask_or_a_filter_away_needs_consent(site):

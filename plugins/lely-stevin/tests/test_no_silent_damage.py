@@ -292,7 +292,7 @@ def test_another_projects_table_is_not_taken_over(site):
 @pytest.mark.parametrize(
     "meddling",
     [
-        op.SetComment((), "Theirs"),
+        op.SetComment("Theirs"),
         op.SetTags(None, {"a": "b"}),
         op.SetProperties({"delta.appendOnly": "false"}),
         op.SetNullable(("id",), False),

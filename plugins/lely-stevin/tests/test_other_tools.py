@@ -48,7 +48,7 @@ def test_a_spec_without_types_governs_and_never_makes_or_claims(site, owner):
     live = site.live()
     assert (live.tags, [c.comment for c in live.columns]) == ({"a": "b"}, ["Key", "Theirs"])
     assert "deltaplan.managed" not in live.properties
-    site.run(op.SetComment(("id",), "The key"))
+    site.run(op.SetColumnComments(((("id",), "The key"),)))
     api.adopt(*site.opened()).write()
     assert (site.root / "tables/t.yml").read_text() == GOVERNED.replace("Key", "The key")
 

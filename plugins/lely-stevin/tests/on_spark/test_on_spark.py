@@ -171,7 +171,22 @@ def seeded(site):
     yield
 
 
-@pytest.mark.parametrize("story", [in_place, rewritten, seeded])
+def commented(site):
+    def table(comment):
+        inner = column("b", {"array": {"element": {"struct": [column("x", "int", **comment)]}}})
+        fields = [column("a", "int", **comment), inner | comment]
+        site.table(KEY | comment, nested(*fields) | comment, column("t", "string", comment="Stays"))
+
+    table({})
+    yield
+    site.insert("1, named_struct('a', 1, 'b', array(named_struct('x', 2))), 'a'")
+    table({"comment": "It's new"})
+    yield
+    table({"comment": "Newer"})
+    yield
+
+
+@pytest.mark.parametrize("story", [in_place, rewritten, seeded, commented])
 def test_spark_and_the_local_back_end_end_alike(real, spark, tmp_path, story):
     local = Site(tmp_path / "local", catalog=CATALOG)
     for _ in zip(story(real), story(local), strict=True):

@@ -5,7 +5,7 @@ from stevin.model import Check, ForeignKey, PrimaryKey, relations
 from stevin.model import operations as op
 from stevin.model.expressions import columns_read
 from stevin.model.parsing import read_type
-from stevin.model.types import by_name, find, overlap, walk
+from stevin.model.types import by_name, find, folded, overlap, walk
 from stevin.planning.conversions import relaxes_text, widens
 from stevin.specs import ddl
 
@@ -72,7 +72,7 @@ def _of_column(cursor, path):
         "TYPE": lambda: op.SetType(path, read_type(cursor)),
         "SET NOT NULL": lambda: op.SetNullable(path, False),
         "DROP NOT NULL": lambda: op.SetNullable(path, True),
-        "COMMENT": lambda: op.SetComment(path, cursor.string() or None),
+        "COMMENT": lambda: _comments(cursor, path),
         "SET DEFAULT": lambda: op.SetDefault(name, cursor.until()),
         "DROP DEFAULT": lambda: op.SetDefault(name, None),
         "SET MASK": lambda: op.SetMask(name, ddl.read_mask(cursor)),
@@ -84,10 +84,22 @@ def _of_column(cursor, path):
     return read() if read else _tags(cursor, name)
 
 
+def _comments(cursor, path):
+    comments = [(path, cursor.string() or None)]
+    while cursor.accept(","):
+        path = cursor.path()
+        cursor.expect("COMMENT")
+        comments.append((path, cursor.string() or None))
+    named = {folded(path) for path, _ in comments}
+    nested = any(path[:depth] in named for path in named for depth in range(len(path)))
+    require(len(named) == len(comments) and not nested, "NOT_SUPPORTED_CHANGE_SAME_COLUMN")
+    return op.SetColumnComments(tuple(comments))
+
+
 def check_alteration(table, operation, objects):
     maps = table.properties.get("delta.columnMapping.mode") == "name"
     paths = getattr(operation, "paths", None) or [p for p in [getattr(operation, "path", ())] if p]
-    for path in paths:
+    for path in (*paths, *dict(getattr(operation, "comments", ()))):
         require(find(table.columns, path), "UNRESOLVED_COLUMN")
     if isinstance(operation, op.RenameColumn | op.DropColumns | op.SetType):
         require(

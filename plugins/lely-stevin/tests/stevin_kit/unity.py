@@ -267,7 +267,7 @@ class Unity:
         cursor.expect("ON")
         it = self.named(cursor)
         cursor.expect("IS")
-        self.change(it, op.SetComment((), None if cursor.accept("NULL") else cursor.string()))
+        self.change(it, op.SetComment(None if cursor.accept("NULL") else cursor.string()))
 
     def do_grant(self, cursor, kind=op.Grant, word="TO"):
         privileges = ddl.read_privileges(cursor)

@@ -153,6 +153,7 @@ def alterations(bench: Bench) -> None:
     bench.works(
         "ALTER TABLE {t} SET TBLPROPERTIES ('delta.feature.collations' = 'supported')",
         "ALTER TABLE {t} ALTER COLUMN c TYPE STRING COLLATE UTF8_LCASE",
+        "ALTER TABLE {t} ALTER COLUMN k COMMENT 'One', c COMMENT 'Two'",
         "ALTER TABLE {t} ADD COLUMNS (v STRING MASK {f})",
     )
     expect("the new column has its mask", bool(bench.exact().columns[-1].mask), True)

@@ -99,7 +99,8 @@ PROBES = (
     Probe(
         "alterations",
         "ALTER",
-        "`ADD COLUMNS` takes `MASK`; a collation changes in place, under the feature "
+        "`ADD COLUMNS` takes `MASK`; one `ALTER COLUMN` comments several columns; "
+        "a collation changes in place, under the feature "
         "`collations`; a column that a mask or filter reads can be renamed",
         "The step fails",
         attempts.alterations,

@@ -24,7 +24,7 @@ def _changed(it: Relation, operation: op.Operation) -> dict[str, object]:
             return {name: getattr(new, name) for name in new.__struct_fields__}
         case op.Rename(name):
             return {"name": name}
-        case op.SetComment((), comment):
+        case op.SetComment(comment):
             return {"comment": comment}
         case op.SetProperties(values):
             return {"properties": {**properties_of(it), **values}}
@@ -73,8 +73,8 @@ def _changed_columns(columns: Columns, operation: op.Operation) -> Columns:
             return altered(columns, path, type=kind)
         case op.SetNullable(path, nullable):
             return altered(columns, path, nullable=nullable)
-        case op.SetComment(path, comment):
-            return altered(columns, path, comment=comment)
+        case op.SetColumnComments(comments):
+            return _commented(columns, {folded(path): text for path, text in comments})
         case op.SetDefault(name, default):
             return altered(columns, (name,), default=default)
         case op.SetMask(name, mask):
@@ -88,6 +88,15 @@ def _changed_columns(columns: Columns, operation: op.Operation) -> Columns:
             at = folded(c.name for c in rest).index(after.lower()) + 1 if after else 0
             return (*rest[:at], moved, *rest[at:])
     return columns
+
+
+def _commented(columns: Columns, comments: Mapping[Path, str | None], above: Path = ()) -> Columns:
+    def commented(column: Column) -> Column:
+        path = (*above, column.name.lower())
+        inner = column.type.holding(_commented(column.type.children, comments, path))
+        return replace(column, type=inner, comment=comments.get(path, column.comment))
+
+    return tuple(map(commented, columns))
 
 
 def _with(columns: Columns, parent: Path, column: Column) -> Columns:

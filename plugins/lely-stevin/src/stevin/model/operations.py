@@ -30,10 +30,13 @@ class Redefine(_Operation, frozen=True):
 
 
 class SetComment(_Operation, frozen=True):
-    """The empty path is the object itself."""
-
-    path: Path
     comment: str | None
+
+
+class SetColumnComments(_Operation, frozen=True):
+    """No path may lie inside another."""
+
+    comments: tuple[tuple[Path, str | None], ...]
 
 
 class SetProperties(_Operation, frozen=True):
@@ -174,6 +177,7 @@ Operation: TypeAlias = (
     | Rename
     | Redefine
     | SetComment
+    | SetColumnComments
     | SetProperties
     | UnsetProperties
     | SetTags

@@ -92,7 +92,7 @@ def edits(wanted: Relation, live: Relation) -> Iterator[Edit]:
     """Every difference but those in the tree of columns and in the partitioning."""
     if wanted.comment != live.comment:
         kind = "set_table_comment" if wanted.kind == "view" else f"set_{wanted.kind}_comment"
-        yield _edit(op.SetComment((), wanted.comment), kind, "", live.comment, wanted.comment)
+        yield _edit(op.SetComment(wanted.comment), kind, "", live.comment, wanted.comment)
     yield from _properties(properties_of(wanted), properties_of(live))
     yield from _tags(None, wanted.tags, live.tags)
     if isinstance(wanted, Table) and isinstance(live, Table):
@@ -135,8 +135,10 @@ def _tags(
 
 
 def _table(wanted: Table, live: Table) -> Iterator[Edit]:
-    for path, new, old in pairs(wanted.columns, live.columns):
+    differing = list(pairs(wanted.columns, live.columns))
+    for path, new, old in differing:
         yield from _column(path, new, old)
+    yield from _comments(differing)
     # Under AUTO the live keys are Databricks' choice.
     new_keys, old_keys = (
         "auto" if t.cluster_auto else folded(t.cluster_by) for t in (wanted, live)
@@ -158,8 +160,6 @@ def _column(path: Path, new: Column, old: Column) -> Iterator[Edit]:
     if new.nullable != old.nullable:
         nullability = op.SetNullable(path, new.nullable)
         yield _edit(nullability, "set_nullable", at, old.nullable, new.nullable)
-    if new.comment != old.comment:
-        yield _edit(op.SetComment(path, new.comment), "set_comment", at, old.comment, new.comment)
     if not same_expression(new.default, old.default):
         yield _edit(
             op.SetDefault(new.name, new.default), "set_default", at, old.default, new.default
@@ -167,6 +167,17 @@ def _column(path: Path, new: Column, old: Column) -> Iterator[Edit]:
     if not _same_call(new.mask, old.mask):
         yield _edit(op.SetMask(new.name, new.mask), "set_mask", at, old.mask, new.mask)
     yield from _tags(new.name, new.tags, old.tags)
+
+
+def _comments(differing: list[tuple[Path, Column, Column]]) -> Iterator[Edit]:
+    """One edit for each depth, since a statement may not alter both a struct and its field."""
+    changed = [(path, new.comment, old.comment) for path, new, old in differing]
+    for depth in sorted({len(path) for path, _, _ in changed}):
+        if level := [(at, new, old) for at, new, old in changed if len(at) == depth and new != old]:
+            yield Edit(
+                op.SetColumnComments(tuple((at, new) for at, new, _ in level)),
+                tuple(Change("set_comment", ".".join(at), old, new) for at, new, old in level),
+            )
 
 
 def _same_call(one: object, other: object) -> bool:

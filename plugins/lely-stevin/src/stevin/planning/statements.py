@@ -21,7 +21,7 @@ from stevin.model.relations import (
 )
 from stevin.model.sqltext import dotted, full_name, literal, name_list, quote
 from stevin.model.state import CHECKS
-from stevin.model.types import Column, Mask, by_name
+from stevin.model.types import Column, Mask, Path, by_name
 from stevin.planning.conversions import cast
 
 
@@ -40,7 +40,7 @@ def statement(ref: Ref, operation: op.Operation) -> tuple[str, str]:
             return "REPLACE VIEW", f"{alter} AS {view.query}"
         case op.Redefine(Function() as function):
             return "REPLACE FUNCTION", _replace_function(function)
-        case op.SetComment((), comment):
+        case op.SetComment(comment):
             return f"COMMENT ON {kind}", f"COMMENT ON {securable} IS {literal(comment)}"
         case op.SetProperties(values):
             return "SET TBLPROPERTIES", f"{alter} SET TBLPROPERTIES {_pairs(values)}"
@@ -80,8 +80,7 @@ def statement(ref: Ref, operation: op.Operation) -> tuple[str, str]:
 def _alteration(operation: op.Operation) -> tuple[str, str]:
     match operation:
         case op.AddColumns(added):
-            names = [".".join((*parent, column.name)) for parent, column in added]
-            listed = ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
+            listed = _few([(*parent, column.name) for parent, column in added])
             columns = ", ".join(column_sql(column, parent) for parent, column in added)
             return f"ADD COLUMN {listed}", f"ADD COLUMNS ({columns})"
         case op.DropColumns(paths):
@@ -93,11 +92,10 @@ def _alteration(operation: op.Operation) -> tuple[str, str]:
         case op.SetNullable(path, nullable):
             title = "DROP NOT NULL" if nullable else "SET NOT NULL"
             return title, f"ALTER COLUMN {dotted(path)} {title}"
-        case op.SetComment(path, comment):
-            return (
-                "COMMENT ON COLUMN",
-                f"ALTER COLUMN {dotted(path)} COMMENT {literal(comment or '')}",
-            )
+        case op.SetColumnComments(comments):
+            listed = _few([path for path, _ in comments]) if comments[1:] else ""
+            each = (f"{dotted(path)} COMMENT {literal(text or '')}" for path, text in comments)
+            return _joined("COMMENT ON COLUMN", listed), f"ALTER COLUMN {', '.join(each)}"
         case op.SetDefault(column, None):
             return "DROP DEFAULT", f"ALTER COLUMN {quote(column)} DROP DEFAULT"
         case op.SetDefault(column, default):
@@ -128,6 +126,11 @@ def _alteration(operation: op.Operation) -> tuple[str, str]:
         case op.DropConstraint(gone):
             return f"DROP CONSTRAINT {gone.name.lower()}", f"DROP CONSTRAINT {quote(gone.name)}"
     raise AssertionError(operation)
+
+
+def _few(paths: Sequence[Path]) -> str:
+    names = [".".join(path) for path in paths]
+    return ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
 
 
 def create(relation: Relation) -> str:

@@ -96,11 +96,12 @@ class Steps(Generic[R]):
                 self.make(edit)
 
     def make(self, edit: Edit, **more: Any) -> None:
-        first = edit.changes[0]
-        if (first.kind, first.path) in self.restoring:
-            self.do(edit.operation, change=-1, path=first.path, **more)
+        # The path must not depend on what is new, or a run that goes on would not know the step.
+        more["path"] = edit.changes[-1].path
+        if new := [c for c in edit.changes if (c.kind, c.path) not in self.restoring]:
+            self.do(edit.operation, *new, **more)
         else:
-            self.do(edit.operation, *edit.changes, **more)
+            self.do(edit.operation, change=-1, **more)
 
     def claim(self) -> None:
         marks = {

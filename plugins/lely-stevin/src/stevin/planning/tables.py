@@ -286,7 +286,8 @@ class TableSteps(rewrites.RowSteps):
         return bool(seed and seed.digest != self.now.properties.get(state.SEED))
 
     def _finish(self) -> None:
-        self.take(op.SetNullable, op.SetDefault, op.SetComment, op.SetTags, op.UnsetTags)
+        self.take(op.SetNullable, op.SetDefault, op.SetComment, op.SetColumnComments)
+        self.take(op.SetTags, op.UnsetTags)
         self.take(op.SetProperties, op.UnsetProperties)
         self.take(op.AddConstraint, when=lambda add: not isinstance(add.constraint, ForeignKey))
         self.restoring.add(("drop_constraint", state.NOT_NULL_BRIDGE))
