@@ -168,7 +168,7 @@ def test_files_as_people_save_them(site, fabric):
     stored = fabric["Café.Notebook"]
     assert fabric.path_of(stored.folder) == "/Données"
     assert stored.parts == {
-        "notebook-content.py": code[3:],
+        "notebook-content.py": f"{HEADING}print('é')\n".encode(),
         "Resources/builtin/t.csv": table,
         "Resources/i.png": image,
     }
