@@ -72,12 +72,14 @@ def imports_in(wheel):
 
 
 @pytest.mark.parametrize("source", [REPOSITORY, *PLUGINS], ids=["lely", *(p.name for p in PLUGINS)])
-def test_a_wheel_carries_its_readme_and_types(wheels, source):
+def test_a_wheel_carries_its_readme_licence_and_types(wheels, source):
     name = "lely" if source == REPOSITORY else source.name.replace("-", "_")
     with zipfile.ZipFile(wheels[name]) as archive:
         assert any(file.endswith("/py.typed") for file in archive.namelist())
         (metadata,) = [file for file in archive.namelist() if file.endswith("/METADATA")]
         assert (source / "README.md").read_bytes() in archive.read(metadata)
+        licence = metadata.replace("METADATA", "licenses/LICENSE")
+        assert archive.read(licence) == (REPOSITORY / "LICENSE").read_bytes()
 
 
 def test_every_wheel(project, wheels):
