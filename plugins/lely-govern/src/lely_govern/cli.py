@@ -18,7 +18,7 @@ from lely_govern import access, existing, loading
 from lely_govern.claims import IDENTITIES
 from lely_govern.site import Site
 
-app = new_app("ListLook at access, and take over an estate that exists.")
+app = new_app("Look at access, and take over an estate that exists.")
 
 Target = Annotated[str, Option("--target", "-t", help="The target.")]
 Step = Annotated[str | None, Option("--step", help="The govern step, if there are several.")]
