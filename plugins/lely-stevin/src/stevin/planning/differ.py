@@ -171,13 +171,15 @@ def _column(path: Path, new: Column, old: Column) -> Iterator[Edit]:
 
 def _comments(differing: list[tuple[Path, Column, Column]]) -> Iterator[Edit]:
     """One edit for each depth, since a statement may not alter both a struct and its field."""
-    changed = [(path, new.comment, old.comment) for path, new, old in differing]
-    for depth in sorted({len(path) for path, _, _ in changed}):
-        if level := [(at, new, old) for at, new, old in changed if len(at) == depth and new != old]:
-            yield Edit(
-                op.SetColumnComments(tuple((at, new) for at, new, _ in level)),
-                tuple(Change("set_comment", ".".join(at), old, new) for at, new, old in level),
-            )
+    by_depth: dict[int, list[tuple[Path, str | None, str | None]]] = {}
+    for path, new, old in differing:
+        if new.comment != old.comment:
+            by_depth.setdefault(len(path), []).append((path, old.comment, new.comment))
+    for _, level in sorted(by_depth.items()):
+        yield Edit(
+            op.SetColumnComments(tuple((path, after) for path, _, after in level)),
+            tuple(Change("set_comment", ".".join(path), *texts) for path, *texts in level),
+        )
 
 
 def _same_call(one: object, other: object) -> bool:
