@@ -114,7 +114,7 @@ def test_a_failed_rewrite_leaves_no_copy_for_the_next_run_to_use(remote, warehou
 def test_a_local_commit_loses_to_one_that_came_first(local, change):
     from deltalake.exceptions import CommitFailedError
 
-    from stevin.backends.local.tables import TableFolder
+    from stevin.backends.lakehouse.tables import TableFolder
 
     having(local, "int", "1")
     local.table(ID, change)

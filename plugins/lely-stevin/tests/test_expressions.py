@@ -8,11 +8,11 @@ from stevin_kit.drawn import quick
 from stevin_kit.expressions import cases, evaluated
 from stevin_kit.sites import column
 
-from stevin.backends.local.shortcuts import whole_batch
-from stevin.backends.local.sql.compiler import Compiler
+from stevin.backends.lakehouse.evaluator.compiler import Compiler
+from stevin.backends.lakehouse.shortcuts import whole_batch
 from stevin.errors import Blocked
 from stevin.model import Column, parse_type
-from stevin.planning.conversions import converted, lost, unless
+from stevin.sql.conversions import converted, lost, unless
 
 
 def test_each_expression_gives_what_spark_gave():

@@ -16,7 +16,7 @@ from stevin_kit.warehouse import READS
 from lely.errors import LelyError, Refused
 from stevin import api
 from stevin.backends.databricks import history
-from stevin.backends.local import delta, records, rows
+from stevin.backends.lakehouse import delta, records, rows
 from stevin.model import Check, Mask
 from stevin.model import operations as op
 from stevin.running.executor import locked

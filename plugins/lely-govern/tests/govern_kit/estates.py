@@ -5,7 +5,7 @@ import yaml
 from stevin import api
 from stevin.model import Column, Function, Ref, Schema, Table, parse_type
 from stevin.model import operations as op
-from stevin.planning.statements import statement
+from stevin.sql.statements import statement
 
 
 def role(name, *permissions, **more):

@@ -15,14 +15,11 @@ from msgspec.structs import replace
 
 from lely.errors import ConfigError, LelyError, Refused, raise_all
 from lely.toolkit.documents import SchemaWriter, shape_of
+from stevin.adoption.adopting import Adoption, adoption
+from stevin.adoption.importing import Imported, import_schema
+from stevin.adoption.rehearsing import Rehearsal, rehearsal
 from stevin.backends.protocol import Backend, RunRecord, StepRecord
-from stevin.checking.access import Access, access
-from stevin.checking.bench import Result, scratch_name, tried
-from stevin.checking.probes import PROBES
 from stevin.errors import StalePlan
-from stevin.existing.adopting import Adoption, adoption
-from stevin.existing.importing import Imported, import_schema
-from stevin.existing.rehearsing import Rehearsal, rehearsal
 from stevin.model.plans import Plan, Settings
 from stevin.model.relations import Ref, Relation, Table, View
 from stevin.model.state import Snapshot
@@ -30,11 +27,14 @@ from stevin.planning import planner
 from stevin.planning.planner import absent
 from stevin.render.formats import plan_from_json, plan_to_json
 from stevin.running.executor import Applied, apply, what_is_left
-from stevin.running.looking import plan_objects
+from stevin.running.live_plan import plan_objects
 from stevin.running.rollback import RestorePoint, history_of, restore_points, rollback, steps_of
 from stevin.specs.loading import Specs, load_specs, selected
 from stevin.specs.project import Project, ProjectFile, Target
 from stevin.specs.yaml_specs import spec_schema
+from stevin.verify.access import Access, access
+from stevin.verify.bench import Result, scratch_name, tried
+from stevin.verify.probes import PROBES
 
 if TYPE_CHECKING:
     from lely.databricks import Connection
@@ -88,7 +88,7 @@ __all__ = [
 
 def lakehouse(folder: Path, *, parallel: int = 8, root: Path | None = None) -> Backend:
     """The local back end. Plans name the folder from `root`, so that they fit any checkout."""
-    from stevin.backends.local.backend import LocalBackend
+    from stevin.backends.lakehouse.backend import LocalBackend
 
     return LocalBackend(folder, parallel, shown=os.path.relpath(folder, root) if root else None)
 

@@ -1,13 +1,13 @@
 """Reading ALTER statements, and the rules by which Delta refuses some."""
 
-from stevin.backends.local.sql.casts import converter
+from stevin.backends.lakehouse.evaluator.casts import converter
 from stevin.model import Check, ForeignKey, PrimaryKey, relations
 from stevin.model import operations as op
-from stevin.model.expressions import columns_read
 from stevin.model.parsing import read_type
 from stevin.model.types import by_name, find, folded, overlap, walk
-from stevin.planning.conversions import relaxes_text, widens
-from stevin.specs import ddl
+from stevin.sql import ddl
+from stevin.sql.conversions import relaxes_text, widens
+from stevin.sql.expressions import columns_read
 
 
 class SqlError(Exception):

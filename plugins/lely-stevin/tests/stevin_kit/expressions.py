@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from stevin.backends.local.sql.compiler import Compiler
-from stevin.backends.local.sql.values import BadValue, Unsupported
+from stevin.backends.lakehouse.evaluator.compiler import Compiler
+from stevin.backends.lakehouse.evaluator.values import BadValue, Unsupported
 
 #: Each line: an expression, then ` => ` and its type and value as `described` gives them.
 TABLE = Path(__file__).with_name("expressions.txt")

@@ -16,7 +16,7 @@ from stevin.model.evolution import evolve
 from stevin.model.parsing import spark_column
 from stevin.model.sqltext import Cursor, dotted, full_name
 from stevin.model.types import by_name
-from stevin.specs import ddl
+from stevin.sql import ddl
 from stevin_kit.alterations import SqlError, read_alteration
 from stevin_kit.unity import ONLY_IN_CATALOG, USER, Unity
 

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stevin.backends.local.sql import dml
-from stevin.backends.local.sql.casts import cast
-from stevin.backends.local.sql.compiler import Compiler
+from stevin.backends.lakehouse.evaluator import dml
+from stevin.backends.lakehouse.evaluator.casts import cast
+from stevin.backends.lakehouse.evaluator.compiler import Compiler
 from stevin.model import Catalog, Check, Column, Ref, Table, evolve, relations
 from stevin.model import operations as op
 from stevin.model.sqltext import Cursor, SqlSyntaxError, dotted, names_in, quote
 from stevin.model.types import everywhere, find, walk
-from stevin.specs import ddl
+from stevin.sql import ddl
 from stevin_kit import descriptions
 from stevin_kit.alterations import (
     check_alteration,

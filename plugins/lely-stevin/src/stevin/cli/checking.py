@@ -10,11 +10,11 @@ from lely.toolkit.commands import to_json
 from lely.toolkit.flags import Debug, Profile
 from lely.toolkit.masking import mask_data
 from stevin import api
-from stevin.checking.bench import scratch_name
-from stevin.checking.doctor import doctor as examined
 from stevin.cli import shared
 from stevin.cli.shared import Config, Json, Parallel, Target, Warehouse, line
 from stevin.model.state import to_data
+from stevin.verify.bench import scratch_name
+from stevin.verify.doctor import doctor as examined
 
 _GOOD, _UNSURE, _BAD = ("✓", "green"), ("?", "yellow"), ("✗", "red")
 _SIGNS = {"ok": _GOOD, "warning": ("⚠", "yellow"), "problem": _BAD}

@@ -11,7 +11,7 @@ from stevin.model.relations import Check, Constraint, Function, Relation, Table,
 from stevin.model.sqltext import same_expression, same_query
 from stevin.model.state import properties_of, to_data
 from stevin.model.types import Column, Columns, DataType, Path, by_name, counterpart, folded, stored
-from stevin.planning.outcome import same_key
+from stevin.planning.desired_state import same_key
 
 
 class Edit(NamedTuple):

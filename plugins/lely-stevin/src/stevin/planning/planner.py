@@ -14,9 +14,9 @@ from stevin.model.plans import Abilities, Change, Diff, Plan, Settings, Step
 from stevin.model.relations import ForeignKey, PrimaryKey, Relation, Schema, Table, View
 from stevin.model.state import Facts, Live, Snapshot, digest, is_managed, properties_of
 from stevin.model.types import by_name, walk
-from stevin.planning.outcome import left_alone, outcome, outcome_digest, renamed_names
+from stevin.planning.builder import DROPPING, Situation, Steps, drop_steps, simple_steps
+from stevin.planning.desired_state import left_alone, outcome, outcome_digest, renamed_names
 from stevin.planning.ownership import owners_in
-from stevin.planning.steps import DROPPING, Situation, Steps, drop_steps, simple_steps
 from stevin.planning.tables import TableSteps
 
 

@@ -21,10 +21,11 @@ from stevin.model.types import (
     folded,
     walk,
 )
-from stevin.planning import conversions, limits
+from stevin.planning import refusals
+from stevin.planning.builder import Steps
+from stevin.planning.data_changes import Converting, RowWork
 from stevin.planning.differ import Retype
-from stevin.planning.rowwork import Converting, RowWork
-from stevin.planning.steps import Steps
+from stevin.sql import conversions
 
 
 @dataclass
@@ -42,7 +43,7 @@ class RowSteps(Steps[Table]):
 
     def copy(self, operation: op.Operation, **more: Any) -> None:
         """Add a step that reads the rows and writes them again."""
-        refusal = limits.unsafe_to_copy(self.now, self.facts, self.situation.abilities)
+        refusal = refusals.unsafe_to_copy(self.now, self.facts, self.situation.abilities)
         version = self.facts.delta_version
         undo = (
             None if version is None else f"RESTORE TABLE {self.now.name} TO VERSION AS OF {version}"

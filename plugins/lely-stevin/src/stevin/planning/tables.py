@@ -11,12 +11,13 @@ from stevin.model.plans import Change
 from stevin.model.relations import Check, Constraint, ForeignKey, PrimaryKey, Table
 from stevin.model.state import NOTHING_PENDING, Pending, digest
 from stevin.model.types import Column, by_name, walk
-from stevin.planning import conversions, differ, limits, rewrites
+from stevin.planning import differ, refusals, rewrites
+from stevin.planning.builder import LINKING, UNLINKING
+from stevin.planning.data_changes import RowWork, foreign_rows, seed_load, type_mark, using_mark
+from stevin.planning.desired_state import reads_any
 from stevin.planning.differ import Edit
-from stevin.planning.outcome import reads_any
-from stevin.planning.rowwork import RowWork, foreign_rows, seed_load, type_mark, using_mark
-from stevin.planning.statements import counting
-from stevin.planning.steps import LINKING, UNLINKING
+from stevin.sql import conversions
+from stevin.sql.statements import counting
 
 _FEATURES = {
     "columnMapping": (
@@ -82,7 +83,7 @@ class TableSteps(rewrites.RowSteps):
     def update(self) -> None:
         live, depth = self.now, self.wave
         work = RowWork(self.wanted, live, self.situation.abilities)
-        for why, change in limits.impossible(work):
+        for why, change in refusals.impossible(work):
             self.refuse(why, change)
         if self.steps or not self._has_work(work):
             return
@@ -165,7 +166,7 @@ class TableSteps(rewrites.RowSteps):
         for constraint in constraints:
             name, refusal = constraint.name.lower(), None
             if isinstance(constraint, PrimaryKey):
-                refusal = limits.foreign_keys_in_the_way(self.facts, self.situation.specs)
+                refusal = refusals.foreign_keys_in_the_way(self.facts, self.situation.specs)
             if not differ.lacking((constraint,), self.wanted.constraints):
                 self.restoring.add(("add_constraint", name))
                 self.do(op.DropConstraint(constraint), change=-1, path=name, refusal=refusal)
@@ -212,7 +213,7 @@ class TableSteps(rewrites.RowSteps):
             self._enable("columnMapping")
             self.do(
                 rename,
-                warnings=limits.views_reading(self.situation.specs, self.now.name, rename.path),
+                warnings=refusals.views_reading(self.situation.specs, self.now.name, rename.path),
             )
         if shape.adds:
             self.changes += (
@@ -242,7 +243,7 @@ class TableSteps(rewrites.RowSteps):
         warnings: list[str] = []
         for path, old in work.shape.drops:
             self.changes.append(Change("drop_column", ".".join(path), old.type.sql(bare=True)))
-            warnings += limits.views_reading(self.situation.specs, self.now.name, path)
+            warnings += refusals.views_reading(self.situation.specs, self.now.name, path)
             twins = [c.name for at, c in work.shape.adds if at == path[:-1] and c.type == old.type]
             if twins:
                 warnings.append(
@@ -316,7 +317,7 @@ class TableSteps(rewrites.RowSteps):
 
     def _hook(self, when: str, sql: str | None) -> None:
         if sql:
-            risk = limits.risk_of_hook(sql)
+            risk = refusals.risk_of_hook(sql)
             warnings = ("this can overwrite or delete rows",) * (risk == "destructive")
             title = f"{when} hook"
             self.do(op.RunSql(sql), change=-1, title=title, note=sql, risk=risk, warnings=warnings)

@@ -19,7 +19,7 @@ from stevin.model import operations as op
 from stevin.model.plans import Plan, Step
 from stevin.model.relations import Table
 from stevin.planning.staleness import check_still_holds
-from stevin.running.looking import failing, plan_objects
+from stevin.running.live_plan import failing, plan_objects
 
 Observer = Callable[[Step], None]
 #: These change only the catalog, so a table's log has nothing to restore.

@@ -7,8 +7,8 @@ from lely.errors import LelyError, Refused, raise_all
 from stevin.backends.protocol import Backend, History, StepRecord
 from stevin.model.operations import Restore
 from stevin.model.relations import Ref, Table
-from stevin.planning.statements import statement
 from stevin.running.executor import locked, now, recorded
+from stevin.sql.statements import statement
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from lely.errors import did_you_mean
 from stevin.model import state
-from stevin.model.expressions import columns_read
 from stevin.model.relations import (
     PRIVILEGES,
     Check,
@@ -17,6 +16,7 @@ from stevin.model.relations import (
     Table,
 )
 from stevin.model.types import Column, Struct, by_name, find, folded, walk
+from stevin.sql.expressions import columns_read
 
 _NAME_PART = re.compile(r"[^./\\\s\x00-\x1f\x7f]{1,255}")
 _SHAPES = {"catalog": "catalog", "schema": "catalog.schema"}

@@ -13,9 +13,10 @@ from lely.toolkit.files import entries, read_bytes, shown
 from stevin.model.order import Cycle, depths
 from stevin.model.relations import Relation
 from stevin.model.sqltext import SqlSyntaxError
-from stevin.specs import ddl, lint, yaml_specs
+from stevin.specs import lint, yaml_specs
 from stevin.specs.owners import dbt_tables, trespasses
 from stevin.specs.project import FILE_NAMES, Project, Target, UndefinedVariable, expanded
+from stevin.sql import ddl
 
 _ENDINGS = (".yml", ".yaml", ".sql")
 #: These are never taken for specs.

@@ -22,8 +22,8 @@ from stevin.model.plans import Abilities
 from stevin.model.relations import Check, ForeignKey, Ref, Relation, Table, View
 from stevin.model.sqltext import Cursor, full_name
 from stevin.model.state import Commit, Live, Snapshot, own_properties
-from stevin.planning.statements import counting, statement
-from stevin.specs import ddl
+from stevin.sql import ddl
+from stevin.sql.statements import counting, statement
 
 #: How a workspace that has no attribute-based policies answers when asked for them.
 _NO_POLICIES = ("PARSE_SYNTAX_ERROR",)

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from stevin.model import operations as op
 from stevin.model.relations import Relation, Table
 from stevin.planning import differ
-from stevin.planning.statements import create, statement
-from stevin.specs import ddl
 from stevin.specs.writing import Spelling
+from stevin.sql import ddl
+from stevin.sql.statements import create, statement
 
 #: What a SQL spec can say after its CREATE.
 _AMENDING = (op.SetTags, op.Grant, op.AddConstraint, op.SetOwner)

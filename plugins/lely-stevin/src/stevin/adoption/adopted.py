@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stevin.existing.importing import as_spec
+from stevin.adoption.importing import as_spec
 from stevin.model import NO_MASK, NO_ROW_FILTER, Check, Constraint, Function, Relation, Table, View
 from stevin.model.sqltext import same_expression
 from stevin.model.types import Column, Columns, by_name, counterpart, folded
 from stevin.planning import differ
-from stevin.planning.outcome import same_key
+from stevin.planning.desired_state import same_key
 
 
 def adopted(spec: Relation, live: Relation, not_managed: Collection[str]) -> Relation:

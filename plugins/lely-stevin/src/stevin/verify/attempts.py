@@ -5,12 +5,12 @@ from contextlib import ExitStack, suppress
 
 from lely.errors import LelyError
 from lely.toolkit.threads import each
-from stevin.checking.bench import Bench, Differs, expect
 from stevin.errors import Locked
 from stevin.model import Check, ForeignKey, Function, Identity, Table, View
 from stevin.model.sqltext import canonical
 from stevin.model.state import COLUMN_MAPPING
 from stevin.model.types import VOID
+from stevin.verify.bench import Bench, Differs, expect
 
 _MAPPED = f"TBLPROPERTIES ('{COLUMN_MAPPING}' = 'name')"
 _FUNCTION = "CREATE FUNCTION {f}(v STRING) RETURNS STRING RETURN v"

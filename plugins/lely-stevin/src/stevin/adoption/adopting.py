@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from lely.errors import LelyError
 from lely.toolkit.files import ignored_folder, read_bytes, write_file
+from stevin.adoption.adopted import adopted
+from stevin.adoption.sql_edits import edited_sql
+from stevin.adoption.yaml_edits import edited_yaml
 from stevin.backends.protocol import Backend
-from stevin.existing.adopted import adopted
-from stevin.existing.sql_edits import edited_sql
-from stevin.existing.yaml_edits import edited_yaml
 from stevin.model import Diff, Live, Plan, Relation, Schema, Table, state
 from stevin.model.relations import Catalog
 from stevin.model.types import find, walk

@@ -22,7 +22,7 @@ from stevin.model.relations import (
 from stevin.model.sqltext import dotted, full_name, literal, name_list, quote
 from stevin.model.state import CHECKS
 from stevin.model.types import Column, Mask, Path, by_name
-from stevin.planning.conversions import cast
+from stevin.sql.conversions import cast
 
 
 def statement(ref: Ref, operation: op.Operation) -> tuple[str, str]:

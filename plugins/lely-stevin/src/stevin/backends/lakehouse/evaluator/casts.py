@@ -8,7 +8,14 @@ from datetime import date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
-from stevin.backends.local.sql.values import INT, BadValue, Typed, Unsupported, digits, strict
+from stevin.backends.lakehouse.evaluator.values import (
+    INT,
+    BadValue,
+    Typed,
+    Unsupported,
+    digits,
+    strict,
+)
 from stevin.model.types import FLOATS, INTEGERS, NUMBERS, TIMES, VOID, DataType, stored
 
 #: Wide enough that nothing but an explicit rounding rounds.

@@ -10,10 +10,10 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, NoReturn
 
-from stevin.backends.local.sql import numbers, patterns, times
-from stevin.backends.local.sql.casts import cast, implicitly
-from stevin.backends.local.sql.operators import compared, negated, sort_key, truth
-from stevin.backends.local.sql.values import (
+from stevin.backends.lakehouse.evaluator import numbers, patterns, times
+from stevin.backends.lakehouse.evaluator.casts import cast, implicitly
+from stevin.backends.lakehouse.evaluator.operators import compared, negated, sort_key, truth
+from stevin.backends.lakehouse.evaluator.values import (
     DATE,
     INT,
     TIMESTAMP,

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from stevin.backends.local.sql.values import Unsupported
-from stevin.model.expressions import columns_read
+from stevin.backends.lakehouse.evaluator.values import Unsupported
 from stevin.model.relations import Table
 from stevin.model.sqltext import Cursor, quote
 from stevin.model.types import Column, find
-from stevin.planning.conversions import cast
+from stevin.sql.conversions import cast
+from stevin.sql.expressions import columns_read
 
 
 @dataclass(frozen=True)

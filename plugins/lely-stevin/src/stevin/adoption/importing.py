@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from lely.errors import LelyError, UsageError, did_you_mean
 from lely.toolkit.files import read_bytes, shown, write_file
 from lely.toolkit.threads import each
+from stevin.adoption.sql_specs import sql_text
 from stevin.backends.protocol import Backend
 from stevin.errors import BackendError
-from stevin.existing.sql_specs import sql_text
 from stevin.model import Column, Function, Live, Relation, Schema, Snapshot, Table, Volume, state
 from stevin.model.plans import Settings
 from stevin.model.relations import Check

@@ -9,7 +9,7 @@ from typing import Literal
 
 from lely.toolkit.files import ignored_folder
 from lely.toolkit.locks import exclusive
-from stevin.backends.local import records
+from stevin.backends.lakehouse import records
 from stevin.backends.protocol import RunRecord, StepRecord
 from stevin.model.types import Frozen
 

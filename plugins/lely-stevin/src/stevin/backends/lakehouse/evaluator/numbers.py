@@ -5,9 +5,9 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from stevin.backends.local.sql.casts import EXACT, cast
-from stevin.backends.local.sql.operators import computed
-from stevin.backends.local.sql.values import (
+from stevin.backends.lakehouse.evaluator.casts import EXACT, cast
+from stevin.backends.lakehouse.evaluator.operators import computed
+from stevin.backends.lakehouse.evaluator.values import (
     BIGINT,
     DOUBLE,
     Typed,

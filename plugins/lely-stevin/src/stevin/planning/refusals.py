@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 
-from stevin.model.expressions import columns_read
 from stevin.model.plans import Abilities, Change, Risk
 from stevin.model.relations import Relation, Table, View
 from stevin.model.sqltext import names_in, same_expression, tokens
 from stevin.model.state import Facts, to_data
 from stevin.model.types import Path, by_name, counterpart, overlap
-from stevin.planning.rowwork import RowWork
+from stevin.planning.data_changes import RowWork
+from stevin.sql.expressions import columns_read
 
 _START_AFRESH = "Make a new table with it, and copy the rows."
 #: The statements that lose nothing, by their first word. A script or a call might do anything.

@@ -15,7 +15,7 @@ from stevin.model.relations import Function, Ref, Relation, Table, View
 from stevin.model.state import Facts, Snapshot, properties_of
 from stevin.planning import differ
 from stevin.planning.differ import Edit
-from stevin.planning.statements import statement
+from stevin.sql.statements import statement
 
 R = TypeVar("R", bound=Relation)
 

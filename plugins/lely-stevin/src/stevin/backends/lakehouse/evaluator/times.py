@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 
-from stevin.backends.local.sql.casts import offset
-from stevin.backends.local.sql.values import Unsupported
+from stevin.backends.lakehouse.evaluator.casts import offset
+from stevin.backends.lakehouse.evaluator.values import Unsupported
 
 _MONTHS = "January February March April May June July August September October November December"
 _NAMES = {"MMMM": _MONTHS.split(), "MMM": [name[:3] for name in _MONTHS.split()]}

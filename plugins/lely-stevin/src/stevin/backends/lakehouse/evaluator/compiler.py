@@ -8,10 +8,10 @@ from typing import Any
 
 from sqlglot import exp
 
-from stevin.backends.local.sql import functions, operators, patterns
-from stevin.backends.local.sql.casts import cast
-from stevin.backends.local.sql.functions import FUNCTIONS
-from stevin.backends.local.sql.values import (
+from stevin.backends.lakehouse.evaluator import functions, operators, patterns
+from stevin.backends.lakehouse.evaluator.casts import cast
+from stevin.backends.lakehouse.evaluator.functions import FUNCTIONS
+from stevin.backends.lakehouse.evaluator.values import (
     BIGINT,
     DOUBLE,
     INT,
@@ -23,7 +23,6 @@ from stevin.backends.local.sql.values import (
     constant,
     strict,
 )
-from stevin.model.expressions import parse
 from stevin.model.parsing import parse_type
 from stevin.model.types import (
     BOOLEAN,
@@ -41,6 +40,7 @@ from stevin.model.types import (
     stored,
     walk,
 )
+from stevin.sql.expressions import parse
 
 _SIGNS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.IntDiv: "div"}
 _TESTS = {

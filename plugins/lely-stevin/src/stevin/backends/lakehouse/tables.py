@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from deltalake import CommitProperties, DeltaTable
 from msgspec.structs import replace
 
-from stevin.backends.local import delta, records
+from stevin.backends.lakehouse import delta, records
 from stevin.errors import BackendError
 from stevin.model import operations as op
 from stevin.model import state
@@ -21,7 +21,7 @@ from stevin.model.sqltext import dotted, quote
 from stevin.model.types import STRING, TEXTS, Column, altered, by_name, everywhere, find, walk
 
 if TYPE_CHECKING:
-    from stevin.backends.local.rows import Writer
+    from stevin.backends.lakehouse.rows import Writer
 
 #: The `delta.` properties that `deltalake` honours. The others are only recorded.
 _HONOURED = (
@@ -95,7 +95,7 @@ class TableFolder:
     def check_rows(self, operation: op.Operation) -> None:
         """At the very version that the commit builds on."""
         if condition := _broken_by(operation):
-            from stevin.backends.local import rows
+            from stevin.backends.lakehouse import rows
 
             if broken := rows.count(self.handle, self.table, [condition])[0]:
                 raise BackendError(f"{broken:,} of its rows do not keep this rule")
@@ -114,8 +114,8 @@ class TableFolder:
     def fill_structs(self) -> None:
         """Write every field into every file. `deltalake` cannot read a table in which one file
         has none of a struct's fields, and only the first field is sure to be in all of them."""
-        from stevin.backends.local.rows import Writer
-        from stevin.backends.local.sql.dml import Writing
+        from stevin.backends.lakehouse.evaluator.dml import Writing
+        from stevin.backends.lakehouse.rows import Writer
 
         ours = self.handle.version() + 1
         Writer(self.table, self.table, Writing()).write(self.handle, "OPTIMIZE")
@@ -212,8 +212,8 @@ def _broken_by(operation: op.Operation) -> str | None:
 
 
 def writer_for(table: Table, operation: op.Operation) -> "Writer | None":
-    from stevin.backends.local.rows import Writer
-    from stevin.backends.local.sql.dml import Writing, writing
+    from stevin.backends.lakehouse.evaluator.dml import Writing, writing
+    from stevin.backends.lakehouse.rows import Writer
 
     match operation:
         case op.Backfill(column, expression):
@@ -253,7 +253,7 @@ def objection(table: Table, operation: op.Operation) -> str | None:
         return why
     try:
         if isinstance(operation, op.AddConstraint) and (condition := _broken_by(operation)):
-            from stevin.backends.local.sql.compiler import Compiler
+            from stevin.backends.lakehouse.evaluator.compiler import Compiler
 
             Compiler(table.columns).text(condition)
         elif isinstance(operation, op.WRITES_ROWS) and _has_expressions(table, operation):

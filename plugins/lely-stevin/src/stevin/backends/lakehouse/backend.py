@@ -16,9 +16,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from lely.errors import LelyError
-from stevin.backends.local import delta, records, tables
-from stevin.backends.local.history import FileHistory
-from stevin.backends.local.tables import TableFolder
+from stevin.backends.lakehouse import delta, records, tables
+from stevin.backends.lakehouse.history import FileHistory
+from stevin.backends.lakehouse.tables import TableFolder
 from stevin.backends.protocol import History, schemas_of, with_references
 from stevin.errors import BackendError
 from stevin.model import operations as op
@@ -136,14 +136,14 @@ class LocalBackend:
         return replace(live, facts=replace(live.facts, size_bytes=sum(sizes)))
 
     def count(self, table: str, conditions: Sequence[str]) -> list[int]:
-        from stevin.backends.local import rows
+        from stevin.backends.lakehouse import rows
 
         with _reporting(table):
             found = self._open(table)
             return rows.count(found.handle, found.table, conditions)
 
     def rows(self, table: str, limit: int) -> tuple[list[str], list[list[Any]]]:
-        from stevin.backends.local import rows
+        from stevin.backends.lakehouse import rows
 
         if not (self._path(table) / "_delta_log").exists():
             is_view = self._file(Ref("view", table)).exists()

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from stevin.model import operations as op
 from stevin.model import state
 from stevin.model.evolution import evolve
-from stevin.model.expressions import columns_read, following_renames, substituted
 from stevin.model.plans import Abilities, Guard
 from stevin.model.relations import Check, Seed, Table
 from stevin.model.sqltext import canonical, dotted, literal, quote
@@ -27,10 +26,12 @@ from stevin.model.types import (
     stored,
     walk,
 )
-from stevin.planning import conversions, differ
-from stevin.planning.conversions import cast, converted
+from stevin.planning import differ
 from stevin.planning.differ import Retype
-from stevin.planning.statements import seed_values
+from stevin.sql import conversions
+from stevin.sql.conversions import cast, converted
+from stevin.sql.expressions import columns_read, following_renames, substituted
+from stevin.sql.statements import seed_values
 
 _TRUTHS = {
     "true": "true",

@@ -1,7 +1,7 @@
 """What stevin assumes about Databricks. The table in the docs is made from this list."""
 
-from stevin.checking import attempts
-from stevin.checking.bench import Probe
+from stevin.verify import attempts
+from stevin.verify.bench import Probe
 
 PROBES = (
     Probe(

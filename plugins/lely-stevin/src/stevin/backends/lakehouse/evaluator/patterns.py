@@ -3,8 +3,8 @@
 import re
 from functools import partial
 
-from stevin.backends.local.sql.casts import implicitly
-from stevin.backends.local.sql.values import (
+from stevin.backends.lakehouse.evaluator.casts import implicitly
+from stevin.backends.lakehouse.evaluator.values import (
     Typed,
     Unsupported,
     literal_of,

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from stevin.model import state
 from stevin.model.evolution import in_order
-from stevin.model.expressions import columns_read, following_renames
 from stevin.model.plans import Aspect, Settings
 from stevin.model.relations import (
     NO_ROW_FILTER,
@@ -35,6 +34,7 @@ from stevin.model.types import (
     overlap,
     walk,
 )
+from stevin.sql.expressions import columns_read, following_renames
 
 R = TypeVar("R", bound=Relation)
 #: Makes a live foreign key follow the renames in the table that it refers to.

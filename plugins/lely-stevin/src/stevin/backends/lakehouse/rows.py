@@ -8,13 +8,13 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from deltalake import CommitProperties, DeltaTable, write_deltalake
 
 from lely.toolkit import stopping
-from stevin.backends.local import delta
-from stevin.backends.local.shortcuts import whole_batch
-from stevin.backends.local.sql.casts import cast
-from stevin.backends.local.sql.compiler import Compiler
-from stevin.backends.local.sql.dml import Writing
-from stevin.backends.local.sql.operators import truth
-from stevin.backends.local.sql.values import BadValue, Row, Typed, constant
+from stevin.backends.lakehouse import delta
+from stevin.backends.lakehouse.evaluator.casts import cast
+from stevin.backends.lakehouse.evaluator.compiler import Compiler
+from stevin.backends.lakehouse.evaluator.dml import Writing
+from stevin.backends.lakehouse.evaluator.operators import truth
+from stevin.backends.lakehouse.evaluator.values import BadValue, Row, Typed, constant
+from stevin.backends.lakehouse.shortcuts import whole_batch
 from stevin.model.relations import Table
 from stevin.model.state import NULL_PARTITIONS
 from stevin.model.types import STRING, Column, Scalar, by_name

@@ -10,7 +10,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.compute as pc  # type: ignore[import-untyped]
 from sqlglot import exp
 
-from stevin.model.expressions import parse
+from stevin.sql.expressions import parse
 
 _TYPES = {
     "TINYINT": pa.int8(),

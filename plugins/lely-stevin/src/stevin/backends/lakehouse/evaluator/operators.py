@@ -6,8 +6,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from stevin.backends.local.sql.casts import EXACT, cast, fitting
-from stevin.backends.local.sql.values import (
+from stevin.backends.lakehouse.evaluator.casts import EXACT, cast, fitting
+from stevin.backends.lakehouse.evaluator.values import (
     BIGINT,
     DOUBLE,
     BadValue,

@@ -9,7 +9,7 @@ from lely.errors import LelyError
 from stevin.backends.protocol import Backend
 from stevin.model import Function, Plan, Relation, Step, Table, View, evolve
 from stevin.model import operations as op
-from stevin.running.looking import plan_objects
+from stevin.running.live_plan import plan_objects
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Rehearsal:
 
 def rehearsal(plan: Plan, specs: Sequence[Relation], target: Backend) -> Rehearsal:
     """`target` is only read."""
-    from stevin.backends.local.backend import LocalBackend
+    from stevin.backends.lakehouse.backend import LocalBackend
 
     result = Rehearsal(plan, failed=[Remark(s, s.refusal or "") for s in plan.steps if not s.sql])
     if result.failed:
@@ -103,7 +103,7 @@ class _Stage:
 
 
 def _only_pretended(it: Relation | None, operation: op.Operation) -> str | None:
-    from stevin.backends.local.tables import writer_for
+    from stevin.backends.lakehouse.tables import writer_for
 
     match operation:
         case op.Create(View() | Function()) | op.Redefine():
