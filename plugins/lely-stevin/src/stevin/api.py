@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from lely.errors import ConfigError, LelyError, Refused, raise_all
 from lely.toolkit.documents import SchemaWriter, shape_of
-from stevin.adoption.adopting import Adoption, adoption
-from stevin.adoption.importing import Imported, import_schema
-from stevin.adoption.rehearsing import Rehearsal, rehearsal
+from stevin.adoption.adopt import Adoption, adoption
+from stevin.adoption.rehearsal import Rehearsal, rehearsal
+from stevin.adoption.schema_import import Imported, import_schema
 from stevin.backends.protocol import Backend, RunRecord, StepRecord
 from stevin.errors import StalePlan
 from stevin.model.plans import Plan, Settings
@@ -29,7 +29,7 @@ from stevin.render.formats import plan_from_json, plan_to_json
 from stevin.running.executor import Applied, apply, what_is_left
 from stevin.running.live_plan import plan_objects
 from stevin.running.rollback import RestorePoint, history_of, restore_points, rollback, steps_of
-from stevin.specs.loading import Specs, load_specs, selected
+from stevin.specs.loader import Specs, load_specs, selected
 from stevin.specs.project import Project, ProjectFile, Target
 from stevin.specs.yaml_specs import spec_schema
 from stevin.verify.access import Access, access

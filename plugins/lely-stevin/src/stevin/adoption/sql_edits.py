@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stevin.adoption.sql_specs import amendments
+from stevin.adoption.sql_writer import amendments
 from stevin.adoption.yaml_edits import Respell
 from stevin.model import Constraint, Function, Relation, Table, View
 from stevin.model.sqltext import Cursor, literal, tokens
 from stevin.model.types import by_name
 from stevin.planning import differ
 from stevin.specs.project import VARIABLE, expanded
-from stevin.specs.writing import Spelling
+from stevin.specs.yaml_writer import Spelling
 from stevin.sql import ddl, statements
 
 

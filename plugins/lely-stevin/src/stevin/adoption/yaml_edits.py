@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from stevin.specs.writing import Data, yaml_text
+from stevin.specs.yaml_writer import Data, yaml_text
 
 #: Takes a new value and the text that it replaces, and gives the value as it is to be written.
 Respell = Callable[[str, str], str]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from lely.toolkit.flags import new_app
 from stevin import __version__
-from stevin.cli import changing, checking, existing, looking, serving
+from stevin.cli import adoption_commands, check_commands, read_commands, ui_command, write_commands
 
 _VERSION = f"stevin {__version__}"
 app = new_app("Plan and apply for Delta tables.", _VERSION)
@@ -16,24 +16,24 @@ def version() -> None:
 
 
 _COMMANDS: dict[str, Callable[..., None]] = {
-    "validate": looking.validate,
-    "plan": looking.plan,
-    "rehearse": existing.rehearse,
-    "show": looking.show,
-    "ui": serving.ui,
-    "apply": changing.apply,
-    "drift": looking.drift,
-    "import": existing.import_schema,
-    "adopt": existing.adopt,
-    "list": looking.list_objects,
-    "rows": looking.rows,
-    "access": checking.access,
-    "history": looking.history,
-    "rollback": changing.rollback,
-    "force-unlock": changing.force_unlock,
-    "doctor": checking.doctor,
-    "verify": checking.verify,
-    "schema": looking.schema,
+    "validate": read_commands.validate,
+    "plan": read_commands.plan,
+    "rehearse": adoption_commands.rehearse,
+    "show": read_commands.show,
+    "ui": ui_command.ui,
+    "apply": write_commands.apply,
+    "drift": read_commands.drift,
+    "import": adoption_commands.import_schema,
+    "adopt": adoption_commands.adopt,
+    "list": read_commands.list_objects,
+    "rows": read_commands.rows,
+    "access": check_commands.access,
+    "history": read_commands.history,
+    "rollback": write_commands.rollback,
+    "force-unlock": write_commands.force_unlock,
+    "doctor": check_commands.doctor,
+    "verify": check_commands.verify,
+    "schema": read_commands.schema,
     "version": version,
 }
 for _name, _function in _COMMANDS.items():

@@ -15,7 +15,7 @@ from lely.toolkit.text import one_line
 from stevin import api
 from stevin.errors import Blocked, DestructiveRefused, NotThereYet, StalePlan
 from stevin.render import formats
-from stevin.specs.loading import selected
+from stevin.specs.loader import selected
 
 DRIFT = 2
 _EXIT_CODES = {StalePlan.code: 3, Blocked.code: 3, DestructiveRefused.code: 4, NotThereYet.code: 5}

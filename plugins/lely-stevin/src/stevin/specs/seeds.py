@@ -12,7 +12,7 @@ from lely.toolkit.documents import Node
 from stevin.model.relations import Seed
 from stevin.model.types import INTEGERS, NUMBERS, TEXTS, TIMES, Column, Columns, Scalar, by_name
 from stevin.specs.seed_files import MAX_ROWS, Row, read_csv
-from stevin.specs.spellings import MOMENTS, Cells, Convention, number_conventions, readings
+from stevin.specs.seed_locales import MOMENTS, Cells, Convention, number_conventions, readings
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")

@@ -11,9 +11,9 @@ from lely.toolkit.documents import Node, Reader, SchemaWriter, Shape, read, shap
 from stevin.model import relations as model
 from stevin.model.relations import Relation
 from stevin.model.types import NO_MASK, VOID, Column, Identity, Mask, by_name
-from stevin.specs import contracts, forms, seeds
-from stevin.specs.aspects import without_aspects
+from stevin.specs import contracts, seeds, yaml_schema
 from stevin.specs.project import Project, UndefinedVariable, expanded
+from stevin.specs.unmanaged_keys import without_aspects
 
 _NOT_WITH_A_CONTRACT = ("constraints", "seed", "renamed_from")
 _SHAPE = (*_NOT_WITH_A_CONTRACT, "cluster_by", "partitioned_by", "properties", "location", "hooks")
@@ -45,11 +45,11 @@ def read_spec(
 ) -> Relation:
     """It adds to `warnings`."""
     keys = node.value if isinstance(node.value, dict) else {}
-    kind = next((kind for kind in forms.FORMS if kind in keys), None)
+    kind = next((kind for kind in yaml_schema.FORMS if kind in keys), None)
     if kind is None:
-        hint = did_you_mean(next(iter(keys), ""), forms.FORMS)
-        raise node.error(f"a spec has one of the keys {', '.join(forms.FORMS)}", hint)
-    spec = read(shape_of(forms.FORMS[kind]), node, _Expanding(variables))
+        hint = did_you_mean(next(iter(keys), ""), yaml_schema.FORMS)
+        raise node.error(f"a spec has one of the keys {', '.join(yaml_schema.FORMS)}", hint)
+    spec = read(shape_of(yaml_schema.FORMS[kind]), node, _Expanding(variables))
     common = {
         "name": getattr(spec, kind).lower(),
         "comment": spec.comment or None,
@@ -59,23 +59,23 @@ def read_spec(
         "owner": model.principal(spec.owner) if spec.owner else None,
     }
     match spec:
-        case forms.TableSpec() if spec.from_contract:
+        case yaml_schema.TableSpec() if spec.from_contract:
             _check_shapeless(node, "the contract gives that", _NOT_WITH_A_CONTRACT)
             return _with_contract(
                 _table(spec, folder, common), spec, node, folder, project, variables, warnings
             )
-        case forms.TableSpec() if spec.port:
+        case yaml_schema.TableSpec() if spec.port:
             raise node.value["port"].error("`port` goes with `from_contract`")
-        case forms.TableSpec() if not any(column.type for column in spec.columns):
+        case yaml_schema.TableSpec() if not any(column.type for column in spec.columns):
             _check_shapeless(node, "no column has a type, so another tool makes the table", _SHAPE)
             return replace(_table(spec, folder, common), governed=True)
-        case forms.TableSpec():
+        case yaml_schema.TableSpec():
             untyped = (c for c in node.value["columns"].value if not c.plain.get("type"))
             raise_all(column.error("'type' is required") for column in untyped)
             return _table(spec, folder, common)
-        case forms.ViewSpec():
+        case yaml_schema.ViewSpec():
             return model.View(query=spec.query, properties=spec.properties, **common)
-        case forms.FunctionSpec():
+        case yaml_schema.FunctionSpec():
             parameters = tuple(model.Parameter(p.name, p.type) for p in spec.parameters)
             return model.Function(
                 parameters=parameters, returns=spec.returns, body=spec.body, **common
@@ -97,7 +97,7 @@ def _check_shapeless(node: Node, why: str, keys: Collection[str]) -> None:
 
 def _with_contract(
     own: model.Table,
-    spec: forms.TableSpec,
+    spec: yaml_schema.TableSpec,
     node: Node,
     folder: Path,
     project: Project,
@@ -131,7 +131,7 @@ def _with_contract(
     )
 
 
-def _grants(entries: tuple[forms.GrantEntry, ...], node: Node) -> dict[str, tuple[str, ...]]:
+def _grants(entries: tuple[yaml_schema.GrantEntry, ...], node: Node) -> dict[str, tuple[str, ...]]:
     grants = {}
     for at, entry in enumerate(entries):
         if (who := model.principal(entry.principal)) in grants:
@@ -140,7 +140,7 @@ def _grants(entries: tuple[forms.GrantEntry, ...], node: Node) -> dict[str, tupl
     return grants
 
 
-def _table(spec: forms.TableSpec, folder: Path, common: dict[str, Any]) -> model.Table:
+def _table(spec: yaml_schema.TableSpec, folder: Path, common: dict[str, Any]) -> model.Table:
     columns, former = tuple(map(_column, spec.columns)), (spec.renamed_from or "").lower()
     row_filter = None if spec.row_filter == "" else model.NO_ROW_FILTER
     if spec.row_filter:
@@ -164,7 +164,7 @@ def _table(spec: forms.TableSpec, folder: Path, common: dict[str, Any]) -> model
     )
 
 
-def _column(entry: forms.ColumnEntry) -> Column:
+def _column(entry: yaml_schema.ColumnEntry) -> Column:
     return Column(
         entry.name,
         entry.type or VOID,
@@ -180,32 +180,32 @@ def _column(entry: forms.ColumnEntry) -> Column:
     )
 
 
-def _mask(entry: forms.MaskEntry | str | None) -> Mask | None:
-    if isinstance(entry, forms.MaskEntry):
+def _mask(entry: yaml_schema.MaskEntry | str | None) -> Mask | None:
+    if isinstance(entry, yaml_schema.MaskEntry):
         return Mask(entry.function.lower(), entry.using_columns)
     return NO_MASK if entry is None else Mask(entry.lower()) if entry else None
 
 
-def _identity(entry: forms.IdentityEntry | str | None) -> Identity | None:
-    if isinstance(entry, forms.IdentityEntry):
+def _identity(entry: yaml_schema.IdentityEntry | str | None) -> Identity | None:
+    if isinstance(entry, yaml_schema.IdentityEntry):
         return Identity(entry.generated == "always", entry.start, entry.increment)
     return Identity(entry == "always") if entry else None
 
 
-def _constraint(entry: forms.ConstraintEntry) -> model.Constraint:
+def _constraint(entry: yaml_schema.ConstraintEntry) -> model.Constraint:
     if entry.check:
         return model.Check(entry.check.name, entry.check.expression)
     if key := entry.foreign_key:
         references = key.references.lower()
         return model.ForeignKey(key.columns, references, key.referenced_columns, key.name, key.rely)
-    if isinstance(primary := entry.primary_key, forms.PrimaryKeyEntry):
+    if isinstance(primary := entry.primary_key, yaml_schema.PrimaryKeyEntry):
         return model.PrimaryKey(primary.columns, primary.name, primary.rely)
     return model.PrimaryKey(primary or ())
 
 
 def spec_schema(not_managed: Collection[str] = ()) -> dict[str, Any]:
     """The JSON Schema of a spec, without the keys that the project leaves to other tools."""
-    ruled_out = {key for aspect in not_managed for key in forms.ASPECT_KEYS.get(aspect, ())}
+    ruled_out = {key for aspect in not_managed for key in yaml_schema.ASPECT_KEYS.get(aspect, ())}
 
     def pruned(schema: Any, holds_keys: bool = False) -> Any:
         if isinstance(schema, list):
@@ -219,5 +219,5 @@ def spec_schema(not_managed: Collection[str] = ()) -> dict[str, Any]:
         }
 
     writer = SchemaWriter()
-    kinds = [writer.of(shape_of(form)) for form in forms.FORMS.values()]
+    kinds = [writer.of(shape_of(form)) for form in yaml_schema.FORMS.values()]
     return dict(pruned(writer.document({"anyOf": kinds})))

@@ -12,7 +12,7 @@ from stevin.errors import NotThereYet
 from stevin.model import Plan, state
 from stevin.model.types import Frozen
 from stevin.specs.bundles import find_cli
-from stevin.specs.loading import load_specs
+from stevin.specs.loader import load_specs
 from stevin.specs.project import Project, Target
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from stevin.model.relations import Relation, Table
 from stevin.model.types import Column, everywhere
-from stevin.specs.forms import ASPECT_KEYS
+from stevin.specs.yaml_schema import ASPECT_KEYS
 
 R = TypeVar("R", bound=Relation)
 

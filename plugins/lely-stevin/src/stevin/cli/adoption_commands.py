@@ -15,7 +15,7 @@ from stevin.cli import shared
 from stevin.cli.shared import Config, Parallel, Select, Target, Warehouse, line
 from stevin.model import Step
 from stevin.render.tree import summary_line
-from stevin.specs.writing import yaml_text
+from stevin.specs.yaml_writer import yaml_text
 
 
 def import_schema(

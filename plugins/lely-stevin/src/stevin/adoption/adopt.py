@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from lely.errors import LelyError
 from lely.toolkit.files import ignored_folder, read_bytes, write_file
-from stevin.adoption.adopted import adopted
+from stevin.adoption.drift_merge import adopted
 from stevin.adoption.sql_edits import edited_sql
 from stevin.adoption.yaml_edits import edited_yaml
 from stevin.backends.protocol import Backend
@@ -22,9 +22,9 @@ from stevin.model.relations import Catalog
 from stevin.model.types import find, walk
 from stevin.planning import planner
 from stevin.specs import lint
-from stevin.specs.loading import LoadedSpec, Specs, parse_spec
+from stevin.specs.loader import LoadedSpec, Specs, parse_spec
 from stevin.specs.project import VARIABLE, Project, Target, expanded
-from stevin.specs.writing import Data, Spelling, spec_data
+from stevin.specs.yaml_writer import Data, Spelling, spec_data
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from lely.errors import LelyError, UsageError, did_you_mean
 from lely.toolkit.files import read_bytes, shown, write_file
 from lely.toolkit.threads import each
-from stevin.adoption.sql_specs import sql_text
+from stevin.adoption.sql_writer import sql_text
 from stevin.backends.protocol import Backend
 from stevin.errors import BackendError
 from stevin.model import Column, Function, Live, Relation, Schema, Snapshot, Table, Volume, state
@@ -23,8 +23,7 @@ from stevin.model.types import VOID
 from stevin.planning import planner
 from stevin.planning.ownership import owners_in
 from stevin.specs import lint
-from stevin.specs.aspects import without_aspects
-from stevin.specs.loading import (
+from stevin.specs.loader import (
     CONFIG_FILES,
     LoadedSpec,
     load_spec,
@@ -33,7 +32,8 @@ from stevin.specs.loading import (
     spec_files,
 )
 from stevin.specs.project import Project, Target
-from stevin.specs.writing import Spelling, spec_data, yaml_text
+from stevin.specs.unmanaged_keys import without_aspects
+from stevin.specs.yaml_writer import Spelling, spec_data, yaml_text
 
 Format = Literal["yaml", "sql"]
 _MOST_STEM_BYTES = 200

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stevin.adoption.importing import as_spec
+from stevin.adoption.schema_import import as_spec
 from stevin.model import NO_MASK, NO_ROW_FILTER, Check, Constraint, Function, Relation, Table, View
 from stevin.model.sqltext import same_expression
 from stevin.model.types import Column, Columns, by_name, counterpart, folded

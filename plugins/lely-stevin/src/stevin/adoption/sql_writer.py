@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from stevin.model import operations as op
 from stevin.model.relations import Relation, Table
 from stevin.planning import differ
-from stevin.specs.writing import Spelling
+from stevin.specs.yaml_writer import Spelling
 from stevin.sql import ddl
 from stevin.sql.statements import create, statement
 
