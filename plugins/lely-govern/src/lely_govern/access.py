@@ -4,9 +4,9 @@ import msgspec
 
 from lely.errors import UsageError
 from lely_govern.claims import Claim, lineage
+from lely_govern.context import GovernContext
 from lely_govern.patterns import Tree
-from lely_govern.site import Site
-from lely_govern.survey import survey
+from lely_govern.survey import take_survey
 from stevin.model import PRIVILEGES
 
 
@@ -21,21 +21,21 @@ class Access(msgspec.Struct, frozen=True, order=True):
     granted: bool
 
 
-def who(site: Site, written: str) -> list[Access]:
+def who(context: GovernContext, written: str) -> list[Access]:
     name = written.lower().replace("`", "")
     name = name.partition(":")[2] if name.startswith(("catalog:", "schema:", "table:")) else name
     parts = tuple(name.split("."))
     if len(parts) > 3 or not all(parts):
         raise UsageError(f"'{written}' is not a catalog, catalog.schema or catalog.schema.table")
-    found = survey(site, site.declared, ahead=True, also=[parts[:2]])
-    claims = found.compiled.claims
-    if not (name in found.snapshot or {f"catalog:{name}", f"schema:{name}"} & claims.keys()):
-        raise UsageError(Tree(key.split(".") for key in found.snapshot).absence(parts))
+    survey = take_survey(context, context.declared, ahead=True, also=[parts[:2]])
+    claims = survey.compiled.claims
+    if not (name in survey.snapshot or {f"catalog:{name}", f"schema:{name}"} & claims.keys()):
+        raise UsageError(Tree(key.split(".") for key in survey.snapshot).absence(parts))
     names = lineage(name)
     held = {
         grant.key: grant
         for above in names
-        if (live := found.live.get(above))
+        if (live := survey.live.get(above))
         for principal, privileges in live.relation.grants.items()
         for grant in (Claim("grant", above, principal, it) for it in privileges)
     }

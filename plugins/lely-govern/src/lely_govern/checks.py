@@ -4,63 +4,63 @@ from collections.abc import Iterator, Sequence
 
 from lely.errors import LelyError, UsageError, did_you_mean
 from lely_govern.claims import IN_DIRECTORY, PLACES, Claim, chosen, uncovered
-from lely_govern.directory import group_of, member_of
+from lely_govern.scim import group_of, member_of
 from lely_govern.specs import governs, object_key
 from lely_govern.survey import Survey
 
 
-def missing_identities(found: Survey, made: Sequence[Claim]) -> Iterator[str]:
+def missing_identities(survey: Survey, made: Sequence[Claim]) -> Iterator[str]:
     coming = {claim.key for claim in made}
     for claim in made:
         is_unnumbered = claim.kind == "grant" and claim.part.startswith("service_principal:")
         if is_unnumbered and claim.part not in coming:
-            yield f"{found.compiled.nodes[claim.key].place}: the account has no {claim.part}"
-        if claim.kind == "group_membership" and found.directory:
+            yield f"{survey.compiled.nodes[claim.key].place}: the account has no {claim.part}"
+        if claim.kind == "group_membership" and survey.directory:
             for it in (group_of(claim), member_of(claim)):
-                if it.key not in coming and not found.directory.find(it):
-                    yield f"{found.compiled.nodes[claim.key].place}: the account has no {it.key}"
+                if it.key not in coming and not survey.directory.find(it):
+                    yield f"{survey.compiled.nodes[claim.key].place}: the account has no {it.key}"
 
 
-def masks_left_out(found: Survey, made: Sequence[Claim]) -> Iterator[str]:
+def masks_left_out(survey: Survey, made: Sequence[Claim]) -> Iterator[str]:
     """`select` must not give access to a column before its mask is set."""
-    if not (found.site.options.select and any(claim.kind == "grant" for claim in made)):
+    if not (survey.context.options.select and any(claim.kind == "grant" for claim in made)):
         return
     coming = {claim.key for claim in made}
-    masks = (it for it in found.compiled.claims.values() if it.kind == "column_mask")
-    unset = (it for it in masks if it.key not in coming and found.value(it) != it.value)
+    masks = (it for it in survey.compiled.claims.values() if it.kind == "column_mask")
+    unset = (it for it in masks if it.key not in coming and survey.value(it) != it.value)
     for _, mask in uncovered(made, unset):
         yield f"{mask.key} must be set before access is given, and `select` leaves it out"
-    for gap in found.compiled.gaps:
+    for gap in survey.compiled.gaps:
         if gap.blocking and gap.sources[0].startswith("taxonomy:"):
             yield str(gap)
 
 
-def unknown_addresses(found: Survey, select: Sequence[str]) -> Iterator[LelyError]:
+def unknown_addresses(survey: Survey, select: Sequence[str]) -> Iterator[LelyError]:
     if not select:
         return
-    claims = (*found.compiled.claims.values(), *found.owned.values())
+    claims = (*survey.compiled.claims.values(), *survey.owned.values())
     known = {address for claim in claims for address in (claim.key, *claim.sources)}
-    known |= {address for gap in found.compiled.gaps for address in gap.sources}
+    known |= {address for gap in survey.compiled.gaps for address in gap.sources}
     for address in select:
         if not chosen(known, [address]):
             hint = did_you_mean(address, sorted(known))
             yield UsageError(f"nothing has the address '{address}'", suggestion=hint)
 
 
-def conflicts(found: Survey, wanted: Sequence[Claim]) -> Iterator[LelyError]:
+def conflicts(survey: Survey, wanted: Sequence[Claim]) -> Iterator[LelyError]:
     """What this step and the linked one would each set in their own way."""
-    if not (linked := found.site.options.tables):
+    if not (linked := survey.context.options.tables):
         return
-    places = {it.relation.key: it.place for it in found.site.table_specs.loaded}
+    places = {it.relation.key: it.place for it in survey.context.table_specs.loaded}
     for claim in wanted:
-        key, node = object_key(claim), found.compiled.nodes[claim.key]
+        key, node = object_key(claim), survey.compiled.nodes[claim.key]
         if claim.kind in PLACES:
-            if claim.value and key not in found.live and key in found.snapshot:
+            if claim.value and key not in survey.live and key in survey.snapshot:
                 yield node.error(
                     f"the step '{linked.name}' would make {key} first, without this location",
                     f"Above it, add a govern step with `select: [catalog:{key.split('.')[0]}]`.",
                 )
-        elif claim.kind not in IN_DIRECTORY and governs(found.specs.get(key), claim):
+        elif claim.kind not in IN_DIRECTORY and governs(survey.specs.get(key), claim):
             yield node.error(
                 f"{claim.key} ({'; '.join(claim.why)}) is also governed by the step "
                 f"'{linked.name}', in {places[key]().file}",

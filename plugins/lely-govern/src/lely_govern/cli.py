@@ -14,9 +14,9 @@ from lely.toolkit.files import write_new_files
 from lely.toolkit.flags import Debug, ListFormat, ListLook, Profile, new_app
 from lely.toolkit.terminal import Line, Terminal, aligned
 from lely.toolkit.text import count, one_line
-from lely_govern import access, existing, loading
+from lely_govern import access, adoption, loader
 from lely_govern.claims import IDENTITIES
-from lely_govern.site import Site
+from lely_govern.context import GovernContext
 
 app = new_app("Look at access, and take over an estate that exists.")
 
@@ -35,14 +35,17 @@ def _opened(
     profile: str | None,
     debug: bool,
     look: ListLook = ListLook.rich,
-) -> Iterator[tuple[Site, Terminal]]:
+) -> Iterator[tuple[GovernContext, Terminal]]:
     with command(
         "reading",
         debug=debug,
         json_errors=look == ListLook.json,
         exit_code=lambda error: 2 if isinstance(error.problems[0], Refused | UsageError) else 1,
     ) as terminal:
-        yield Site(api.context(target, "govern", step, config=config, profile=profile)), terminal
+        yield (
+            GovernContext(api.context(target, "govern", step, config=config, profile=profile)),
+            terminal,
+        )
 
 
 def _print(terminal: Terminal, look: ListLook, document: object, lines: Sequence[Line]) -> None:
@@ -67,14 +70,14 @@ def discover(
     debug: Debug = False,
 ) -> None:
     """List the catalogs, schemas and tables that exist, with their grants."""
-    with _opened(target, step, config, profile, debug, look) as (site, terminal):
-        found = existing.discover(site, catalog or (), system=system)
-        directory = site.directory() if identities else None
+    with _opened(target, step, config, profile, debug, look) as (context, terminal):
+        found = adoption.discover(context, catalog or (), system=system)
+        directory = context.directory() if identities else None
         people = [
             (kind, entry.name)
             for kind in IDENTITIES
             for entry in (directory.listed(kind) if directory else ())
-            if system or entry.name not in existing.SYSTEM_GROUPS
+            if system or entry.name not in adoption.SYSTEM_GROUPS
         ]
         document = {
             "objects": [{"kind": it.kind, "name": it.name, "grants": it.grants} for it in found],
@@ -102,20 +105,20 @@ def generate(
     debug: Debug = False,
 ) -> None:
     """Write a workspace file and roles that say what exists. It overwrites nothing."""
-    with _opened(target, step, config, profile, debug) as (site, terminal):
-        folder = output or site.options.path
+    with _opened(target, step, config, profile, debug) as (context, terminal):
+        folder = output or context.options.path
         raise_all(
             Refused(f"{path} is in the way", suggestion="Name another folder with --output.")
             for part in ("workspaces", "governance")
-            for path in loading.yaml_files(folder / part)
+            for path in loader.yaml_files(folder / part)
             if part == "workspaces" or path.stem.lower() == "rbac"
         )
-        found = existing.discover(site, catalog or (), system=system)
+        found = adoption.discover(context, catalog or (), system=system)
         documents = {
-            f"workspaces/{Path(target).name}.yml": existing.workspace_document(target, found),
-            "governance/rbac.yml": existing.rbac_document(found),
+            f"workspaces/{Path(target).name}.yml": adoption.workspace_document(target, found),
+            "governance/rbac.yml": adoption.rbac_document(found),
         }
-        write_new_files({folder / name: existing.yaml_text(it) for name, it in documents.items()})
+        write_new_files({folder / name: adoption.yaml_text(it) for name, it in documents.items()})
         for name in documents:
             terminal.say(f"Wrote {folder / name}")
 
@@ -134,8 +137,8 @@ def adopt(
     debug: Debug = False,
 ) -> None:
     """Record in the state what already is as the files say. The target is not changed."""
-    with _opened(target, step, config, profile, debug, look) as (site, terminal):
-        claims = existing.adoptable(site, addresses)
+    with _opened(target, step, config, profile, debug, look) as (context, terminal):
+        claims = adoption.adoptable(context, addresses)
         keys, things = [claim.key for claim in claims], count(len(claims), "thing")
         if keys and not yes:
             terminal.say("\n".join(map(one_line, keys)))
@@ -143,7 +146,7 @@ def adopt(
                 hint = "Give consent with --yes."
                 raise Refused("nothing was adopted", suggestion=hint, code="no-consent")
         if claims:
-            existing.adopt(site, claims)
+            adoption.adopt(context, claims)
         _print(terminal, look, {"adopted": keys}, aligned([(key,) for key in keys if yes]))
         terminal.say(f"Adopted {things}.")
 
@@ -159,8 +162,8 @@ def who(
     debug: Debug = False,
 ) -> None:
     """Say who gets what on an object, and through which role."""
-    with _opened(target, step, config, profile, debug, look) as (site, terminal):
-        found = access.who(site, name)
+    with _opened(target, step, config, profile, debug, look) as (context, terminal):
+        found = access.who(context, name)
         rows = [
             (
                 *(it.principal, it.privilege, it.on),

@@ -7,7 +7,7 @@ from typing import Any
 from lely.errors import LelyError, raise_all
 from lely.toolkit.documents import Node
 from lely.toolkit.text import some
-from lely_govern import classes, estate, roles
+from lely_govern import classification, live_objects, roles
 from lely_govern.claims import IDENTITIES, PLACES, Claim, Compiled, Gap, by_id
 from lely_govern.files import Group, IdentityKind, Platform, ServicePrincipal, User, Workspace
 from lely_govern.patterns import Tree
@@ -22,7 +22,7 @@ class Declared:
     #: The claims that do not depend on what is there: places, identities and memberships.
     fixed: list[Placed] = field(default_factory=list)
     rights: list[roles.Right] = field(default_factory=list)
-    markings: list[classes.Marking] = field(default_factory=list)
+    markings: list[classification.Marking] = field(default_factory=list)
     #: Every identity that the workspace file lists, by its key, and whether it is managed.
     identities: Mapping[str, tuple[Claim, bool]] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
@@ -35,11 +35,11 @@ class Declared:
             lambda: list(_places(workspace)),
             lambda: list(_identities(workspace)),
             lambda: roles.rights(platform.rbac),
-            lambda: classes.markings(platform, roles.catalogs(platform.rbac)),
+            lambda: classification.markings(platform, roles.catalogs(platform.rbac)),
         )
         fixed = places + [(claim, node) for claim, node, managed in identities if managed]
         listed = {it.key: (it, managed) for it, _, managed in identities if it.kind in IDENTITIES}
-        return cls(fixed, rights, markings, listed, list(classes.idle(platform.taxonomy)))
+        return cls(fixed, rights, markings, listed, list(classification.idle(platform.taxonomy)))
 
     @property
     def schemas(self) -> set[tuple[str, ...]]:
@@ -53,19 +53,21 @@ class Declared:
         result = Compiled(gaps=list(self.gaps))
         for claim, node in self.fixed:
             result.add(claim, node)
-        names = [it.name for it in estate.securables(snapshot)]
+        names = [it.name for it in live_objects.securables(snapshot)]
         names += [claim.name for claim, _ in self.fixed if claim.kind in PLACES]
-        columns = estate.columns_of(snapshot) if self.markings else {}
+        columns = live_objects.columns_of(snapshot) if self.markings else {}
         tree = Tree([*(name.split(".") for name in names), *columns])
         roles.add_grants(result, self.rights, tree, grantees)
-        classes.add_marks(result, self.markings, tree, {at: c.type for at, c in columns.items()})
+        classification.add_marks(
+            result, self.markings, tree, {at: c.type for at, c in columns.items()}
+        )
         result.gaps += self._out_of_reach(snapshot, tree)
         result.merge_repeats()
         return result
 
     def _out_of_reach(self, snapshot: Snapshot, tree: Tree) -> Iterator[Gap]:
         """The tables and views that a pattern takes in, and whose columns it cannot match."""
-        unread = {key for key, live in snapshot.items() if estate.lacks_columns(live)}
+        unread = {key for key, live in snapshot.items() if live_objects.lacks_columns(live)}
         views = {key for key, live in snapshot.items() if live.relation.kind == "view"}
         for it in self.markings if unread or views else ():
             parts, node = it.pattern

@@ -7,12 +7,12 @@ import msgspec
 from lely import hookimpl
 from lely.model import Finding, Item, Overview, Reconciliation, StepPlan
 from lely.step import Context
-from lely_govern import loading, reports
-from lely_govern.applying import carry_out
+from lely_govern import loader, reports
+from lely_govern.context import GovernContext, GovernOptions
 from lely_govern.declared import Declared
-from lely_govern.planning import Proposal, Work, propose
-from lely_govern.site import GovernOptions, Site
-from lely_govern.survey import survey
+from lely_govern.executor import carry_out
+from lely_govern.planner import Proposal, Work, propose
+from lely_govern.survey import take_survey
 
 
 class Govern:
@@ -24,8 +24,8 @@ class Govern:
 
     @hookimpl
     def lely_validate(self, options: GovernOptions) -> None:
-        for file in loading.workspace_files(options.path) if options.path else ():
-            Declared.of(loading.load(options.path, file, os.environ))
+        for file in loader.workspace_files(options.path) if options.path else ():
+            Declared.of(loader.load(options.path, file, os.environ))
 
     def plan(self, ctx: Context[GovernOptions]) -> StepPlan:
         if ctx.purpose in ("destroy", "status"):
@@ -33,7 +33,7 @@ class Govern:
         return _step_plan(_proposal(ctx, ahead=ctx.purpose == "apply"))
 
     def plan_destroy(self, ctx: Context[GovernOptions]) -> StepPlan:
-        return _step_plan(propose(survey(Site(ctx), Declared()), destroying=True))
+        return _step_plan(propose(take_survey(GovernContext(ctx), Declared()), destroying=True))
 
     @hookimpl
     def lely_review(self, ctx: Context[GovernOptions], plan: StepPlan) -> list[Finding]:
@@ -46,17 +46,17 @@ class Govern:
 
     def apply(self, ctx: Context[GovernOptions], plan: StepPlan) -> None:
         keys = {change.key for change in plan.changes}
-        carry_out(msgspec.convert(plan.payload, Work), keys, Site(ctx))
+        carry_out(msgspec.convert(plan.payload, Work), keys, GovernContext(ctx))
 
     destroy = apply
 
     def overview(self, ctx: Context[GovernOptions]) -> Overview:
-        site = Site(ctx)
-        found = survey(site, site.declared)
+        context = GovernContext(ctx)
+        survey = take_survey(context, context.declared)
         return Overview(
             tuple(
-                Item(it.kind, it.key, it.key.partition(":")[2], found.value(it) is not None)
-                for it in found.selected(found.compiled.claims.values())
+                Item(it.kind, it.key, it.key.partition(":")[2], survey.value(it) is not None)
+                for it in survey.selected(survey.compiled.claims.values())
             )
         )
 
@@ -65,8 +65,8 @@ class Govern:
 
 
 def _proposal(ctx: Context[GovernOptions], *, ahead: bool) -> Proposal:
-    site = Site(ctx)
-    return propose(survey(site, site.declared, ahead=ahead))
+    context = GovernContext(ctx)
+    return propose(take_survey(context, context.declared, ahead=ahead))
 
 
 def _step_plan(proposal: Proposal) -> StepPlan:

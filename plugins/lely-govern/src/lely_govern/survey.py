@@ -4,18 +4,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from lely_govern import estate
+from lely_govern import live_objects
 from lely_govern.claims import IN_DIRECTORY, ON_COLUMNS, Claim, Compiled, chosen
+from lely_govern.context import GovernContext
 from lely_govern.declared import Declared
-from lely_govern.directory import Directory, is_application_id
-from lely_govern.site import Site
+from lely_govern.scim import Directory, is_application_id
 from lely_govern.specs import object_key, value_in
 from stevin.model import Relation, Snapshot
 
 
 @dataclass(frozen=True)
 class Survey:
-    site: Site
+    context: GovernContext
     declared: Declared
     compiled: Compiled
     #: The state's claims as they are stored; None where there is no state.
@@ -30,7 +30,7 @@ class Survey:
     @cached_property
     def specs(self) -> dict[str, Relation]:
         """The linked step's, by key."""
-        return {spec.key: spec for spec in self.site.table_specs.relations}
+        return {spec.key: spec for spec in self.context.table_specs.relations}
 
     @cached_property
     def still_listed(self) -> set[object]:
@@ -40,7 +40,7 @@ class Survey:
         return set(map(self.directory.ids, listed)) if self.directory else set()
 
     def selected(self, claims: Iterable[Claim]) -> list[Claim]:
-        select = self.site.options.select
+        select = self.context.options.select
         return [
             claim
             for claim in claims
@@ -58,33 +58,41 @@ class Survey:
         return live.relation if (live := self.snapshot.get(key)) else None
 
 
-def survey(
-    site: Site, declared: Declared, *, ahead: bool = False, also: Iterable[tuple[str, ...]] = ()
+def take_survey(
+    context: GovernContext,
+    declared: Declared,
+    *,
+    ahead: bool = False,
+    also: Iterable[tuple[str, ...]] = (),
 ) -> Survey:
     """`ahead` counts the linked step's tables as made. `also` are more schemas to read."""
-    ledger = site.state.read()
-    stored = owned = site.claims_in(ledger)
+    ledger = context.state.read()
+    stored = owned = context.claims_in(ledger)
     fixed = {claim.key: claim for claim, _ in declared.fixed}
     ours = [claim for claim in stored.values() if claim.kind not in IN_DIRECTORY]
     schemas = {*declared.schemas, *also, *(tuple(it.name.split(".")[:2]) for it in ours)}
     schemas |= {(it.name, "default") for it in ours if it.kind == "catalog" and it.key not in fixed}
-    snapshot = live = estate.read(
-        site.backend,
+    snapshot = live = live_objects.read(
+        context.backend,
         schemas,
         closely=lambda name: _needs_close_look(name, fixed, stored),
         columns=bool(declared.markings) or any(it.kind in (*ON_COLUMNS, "function") for it in ours),
     )
-    if ahead and (specs := site.coming_tables()):
-        snapshot = estate.after(specs, live, needs_catalogs=site.backend.abilities.needs_catalogs)
-        owned = {it.key: it for it in estate.following_renames(stored.values(), specs, snapshot)}
+    if ahead and (specs := context.coming_tables()):
+        snapshot = live_objects.after(
+            specs, live, needs_catalogs=context.backend.abilities.needs_catalogs
+        )
+        owned = {
+            it.key: it for it in live_objects.following_renames(stored.values(), specs, snapshot)
+        }
 
     services = _services(declared)
     unnumbered = [claim for claim in services.values() if not claim.value]
-    directory = site.directory([*fixed.values(), *stored.values(), *unnumbered])
+    directory = context.directory([*fixed.values(), *stored.values(), *unnumbered])
     grantees = {name: _grantee(it, directory) for name, it in services.items()}
     compiled = declared.compiled(snapshot, grantees)
     recorded = stored if ledger else None
-    return Survey(site, declared, compiled, recorded, owned, live, snapshot, directory)
+    return Survey(context, declared, compiled, recorded, owned, live, snapshot, directory)
 
 
 def _needs_close_look(schema: str, fixed: Mapping[str, Claim], stored: Mapping[str, Claim]) -> bool:

@@ -9,13 +9,13 @@ import yaml
 from msgspec.structs import replace
 
 from lely.errors import Refused, UsageError, raise_all
-from lely_govern import checks, estate
+from lely_govern import checks, live_objects
 from lely_govern.claims import Claim, chosen
-from lely_govern.directory import is_application_id
-from lely_govern.planning import propose
+from lely_govern.context import GovernContext
+from lely_govern.planner import propose
 from lely_govern.roles import with_usage
-from lely_govern.site import Site
-from lely_govern.survey import survey
+from lely_govern.scim import is_application_id
+from lely_govern.survey import take_survey
 from stevin.model import PRIVILEGES, Relation
 
 #: What Databricks makes by itself.
@@ -23,14 +23,18 @@ _SYSTEM_CATALOGS = ("samples", "system", "workspace", "hive_metastore", "__datab
 SYSTEM_GROUPS = ("admins", "users", "account users")
 
 
-def discover(site: Site, catalogs: Sequence[str], *, system: bool = False) -> list[Relation]:
+def discover(
+    context: GovernContext, catalogs: Sequence[str], *, system: bool = False
+) -> list[Relation]:
     """The catalogs, schemas, tables and views, parents first."""
     names = [name.lower() for name in catalogs] or [
-        name for name in site.backend.catalogs() if system or name not in _SYSTEM_CATALOGS
+        name for name in context.backend.catalogs() if system or name not in _SYSTEM_CATALOGS
     ]
-    snapshot = estate.read(site.backend, [(name, "*") for name in names], closely=lambda _: True)
+    snapshot = live_objects.read(
+        context.backend, [(name, "*") for name in names], closely=lambda _: True
+    )
     raise_all(UsageError(f"there is no catalog {it}") for it in names if it not in snapshot)
-    return list(estate.securables(snapshot))
+    return list(live_objects.securables(snapshot))
 
 
 def workspace_document(name: str, found: Sequence[Relation]) -> dict[str, Any]:
@@ -87,30 +91,30 @@ def _type_of(principal: str) -> str:
     return "user" if "@" in principal else "group"
 
 
-def adoptable(site: Site, addresses: Sequence[str]) -> list[Claim]:
+def adoptable(context: GovernContext, addresses: Sequence[str]) -> list[Claim]:
     """What these addresses declare and we do not own yet. All of it must be as the files say."""
-    found = survey(site, site.declared)
-    proposal = propose(found)
+    survey = take_survey(context, context.declared)
+    proposal = propose(survey)
     wanted = {it.key: it for it in proposal.wanted if chosen((it.key, *it.sources), addresses)}
-    raise_all(checks.unknown_addresses(found, addresses))
+    raise_all(checks.unknown_addresses(survey, addresses))
     raise_all(Refused(it, code="blocked") for it in proposal.work.obstacles)
     raise_all(
         Refused(
             f"{it.key} " + ("does not exist" if now is None else f"differs: it is '{now}'"),
-            place=found.compiled.nodes[it.key].place,
+            place=survey.compiled.nodes[it.key].place,
             suggestion="Correct the files, or leave it to `lely apply`. Nothing was adopted.",
         )
         for it in proposal.work.make
         if it.key in wanted
-        for now in [found.value(it)]
+        for now in [survey.value(it)]
     )
     return [
-        replace(found.directory.identified(it) if found.directory else it, adopted=True)
+        replace(survey.directory.identified(it) if survey.directory else it, adopted=True)
         for key, it in wanted.items()
-        if key not in found.owned
+        if key not in survey.owned
     ]
 
 
-def adopt(site: Site, claims: Sequence[Claim]) -> None:
-    with site.state.locked() as held:
-        held.save(site.ledger({it.key: it for it in claims} | site.claims_in(held.value)))
+def adopt(context: GovernContext, claims: Sequence[Claim]) -> None:
+    with context.state.locked() as held:
+        held.save(context.ledger({it.key: it for it in claims} | context.claims_in(held.value)))

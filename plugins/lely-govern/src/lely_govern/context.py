@@ -9,10 +9,10 @@ from lely.errors import LelyError, Place, did_you_mean
 from lely.model import Linked
 from lely.step import Context
 from lely.toolkit.state import State, open_store
-from lely_govern import loading
+from lely_govern import loader
 from lely_govern.claims import IN_DIRECTORY, ON_COLUMNS, PLACES, Claim, Ledger
 from lely_govern.declared import Declared
-from lely_govern.directory import Directory
+from lely_govern.scim import Directory
 from stevin import api
 from stevin.model import Relation
 from stevin.step import StevinOptions, opened
@@ -48,7 +48,7 @@ class GovernOptions:
                 raise LelyError(f"select: '{address}' is not a TYPE:NAME address", suggestion=hint)
 
 
-class Site:
+class GovernContext:
     def __init__(self, ctx: Context[GovernOptions]) -> None:
         self.ctx, self.options = ctx, ctx.options
         self._tables: tuple[api.Project, api.Target] | None = None
@@ -64,8 +64,8 @@ class Site:
     @cached_property
     def declared(self) -> Declared:
         folder, ctx = self.options.path, self.ctx
-        file = loading.workspace_file(folder, ctx.target)
-        return Declared.of(loading.load(folder, file, ctx.env))
+        file = loader.workspace_file(folder, ctx.target)
+        return Declared.of(loader.load(folder, file, ctx.env))
 
     @cached_property
     def table_specs(self) -> api.Specs:

@@ -9,21 +9,21 @@ from lely.errors import LelyError, Refused, raise_all
 from lely.toolkit import stopping
 from lely.toolkit.state import Held
 from lely_govern.claims import IDENTITIES, IN_DIRECTORY, Claim, Ledger
-from lely_govern.directory import Directory
-from lely_govern.planning import Work
+from lely_govern.context import GovernContext
+from lely_govern.planner import Work
 from lely_govern.reports import BOOKKEEPING, summary
-from lely_govern.site import Site
+from lely_govern.scim import Directory
 from lely_govern.specs import by_key, to_specs
 from stevin import api
 from stevin.model import operations as op
 
 
-def carry_out(work: Work, keys: Collection[str], site: Site) -> None:
+def carry_out(work: Work, keys: Collection[str], context: GovernContext) -> None:
     """Do the part of the work that has these keys."""
     raise_all(Refused(it, code="blocked") for it in dict.fromkeys(work.obstacles))
     make, remove = ([it for it in own if it.key in keys] for own in (work.make, work.remove))
-    with site.state.locked() as held:
-        run = _Run(site, held, work.views, site.directory([*make, *remove]))
+    with context.state.locked() as held:
+        run = _Run(context, held, work.views, context.directory([*make, *remove]))
         if not run.owned.keys() >= {*work.forget}:
             raise Refused("another run has changed the state", suggestion="Plan again.")
         if BOOKKEEPING.key in keys:
@@ -47,16 +47,20 @@ def _of(claims: Sequence[Claim], *kinds: str) -> list[Claim]:
 
 class _Run:
     def __init__(
-        self, site: Site, held: Held[Ledger], views: Sequence[str], directory: Directory | None
+        self,
+        context: GovernContext,
+        held: Held[Ledger],
+        views: Sequence[str],
+        directory: Directory | None,
     ) -> None:
-        self.site, self.held, self.views, self.directory = site, held, views, directory
-        self.owned = site.claims_in(held.value)
+        self.context, self.held, self.views, self.directory = context, held, views, directory
+        self.owned = context.claims_in(held.value)
 
     def save(self, add: Sequence[Claim] = (), forget: Collection[str] = ()) -> None:
         for key in forget:
             self.owned.pop(key, None)
         self.owned |= {claim.key: claim for claim in add}
-        self.held.save(self.site.ledger(self.owned))
+        self.held.save(self.context.ledger(self.owned))
 
     @contextmanager
     def recording(
@@ -82,11 +86,11 @@ class _Run:
     def in_catalog(self, make: Sequence[Claim], remove: Sequence[Claim]) -> None:
         if not (make or remove):
             return
-        backend, specs = self.site.backend, to_specs(make, remove, self.views)
+        backend, specs = self.context.backend, to_specs(make, remove, self.views)
 
         def planned() -> api.Plan:
             plan = api.plan_objects(specs, backend, api.Settings())
-            return replace(plan, target=self.site.ctx.target)
+            return replace(plan, target=self.context.ctx.target)
 
         plan = planned()
         steps, keys = by_key(plan.steps), {claim.key for claim in make}
@@ -104,7 +108,7 @@ class _Run:
                 plan,
                 backend,
                 allow_destructive=True,  # lely has seen to consent
-                observer=lambda step: self.site.ctx.log.info(f"{step.table}: {step.title}"),
+                observer=lambda step: self.context.ctx.log.info(f"{step.table}: {step.title}"),
             )
 
     def make_identities(self, make: Sequence[Claim]) -> list[Claim]:
@@ -134,7 +138,7 @@ class _Run:
         ]
 
         def undone() -> list[str]:
-            now = self.site.directory([*make, *remove]) or directory
+            now = self.context.directory([*make, *remove]) or directory
             left = [it for it in make if now.value(it) != it.value]
             return [it.key for it in (*left, *(it for it in remove if now.value(it) is not None))]
 
@@ -143,6 +147,6 @@ class _Run:
                 for claim in claims:
                     stopping.check()
                     (directory.remove if removed else directory.make)(claim)
-                    self.site.ctx.log.info(summary(claim, removed=removed))
+                    self.context.ctx.log.info(summary(claim, removed=removed))
                     if not removed and claim.key in self.owned:
                         self.owned[claim.key] = directory.identified(self.owned[claim.key])

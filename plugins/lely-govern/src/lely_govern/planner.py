@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from lely.errors import raise_all
-from lely_govern import checks, estate
+from lely_govern import checks, live_objects
 from lely_govern.claims import IDENTITIES, IN_DIRECTORY, ON_COLUMNS, PLACES, Claim, chosen, lineage
-from lely_govern.directory import group_of
+from lely_govern.scim import group_of
 from lely_govern.specs import by_key, governs, object_key, to_specs
 from lely_govern.survey import Survey
 from stevin import api
@@ -39,38 +39,41 @@ class Proposal:
     notes: list[str]
 
 
-def propose(found: Survey, *, destroying: bool = False) -> Proposal:
-    claims, select = found.compiled.claims, found.site.options.select
-    wanted, work, notes = found.selected(claims.values()), Work(), list[str]()
+def propose(survey: Survey, *, destroying: bool = False) -> Proposal:
+    claims, select = survey.compiled.claims, survey.context.options.select
+    wanted, work, notes = survey.selected(claims.values()), Work(), list[str]()
     if not destroying:
-        raise_all([*checks.unknown_addresses(found, select), *checks.conflicts(found, wanted)])
-    for gap in found.compiled.gaps:
+        raise_all([*checks.unknown_addresses(survey, select), *checks.conflicts(survey, wanted)])
+    for gap in survey.compiled.gaps:
         if chosen(gap.sources, select):
             (work.obstacles if gap.blocking else notes).append(str(gap))
 
     retired = [
         claim
-        for claim in found.selected(found.owned.values())
+        for claim in survey.selected(survey.owned.values())
         if claim.key not in claims and not (destroying and claim.adopted)
     ]
     if destroying:
-        retired = _without_masks_in_need(retired, found, notes)
-    removable = [claim for claim in retired if _is_ours_to_remove(claim, found, notes)]
-    needed = _functions_in_use(found, wanted, removable)
+        retired = _without_masks_in_need(retired, survey, notes)
+    removable = [claim for claim in retired if _is_ours_to_remove(claim, survey, notes)]
+    needed = _functions_in_use(survey, wanted, removable)
     work.remove = [claim for claim in removable if claim.key not in needed]
-    work.remove += _default_schemas(removable, found)
-    work.views = [it.name for it in estate.securables(found.snapshot) if it.kind == "view"]
-    steps = by_key(_steps(found, wanted, work))
-    work.make = [claim for claim in wanted if _differs(claim, found, steps)]
-    work.obstacles += checks.missing_identities(found, work.make)
-    work.obstacles += checks.masks_left_out(found, work.make)
-    _keep_books(found, wanted, {claim.key for claim in retired} - needed, work)
-    return Proposal(found, wanted, work, notes)
+    work.remove += _default_schemas(removable, survey)
+    work.views = [it.name for it in live_objects.securables(survey.snapshot) if it.kind == "view"]
+    steps = by_key(_steps(survey, wanted, work))
+    work.make = [claim for claim in wanted if _differs(claim, survey, steps)]
+    work.obstacles += checks.missing_identities(survey, work.make)
+    work.obstacles += checks.masks_left_out(survey, work.make)
+    _keep_books(survey, wanted, {claim.key for claim in retired} - needed, work)
+    return Proposal(survey, wanted, work, notes)
 
 
-def _keep_books(found: Survey, wanted: Sequence[Claim], dropped: set[str], work: Work) -> None:
+def _keep_books(survey: Survey, wanted: Sequence[Claim], dropped: set[str], work: Work) -> None:
     """The state loses what is `dropped`, and follows renames and `allow_delete`."""
-    stored, kept = found.stored or {}, {k: it for k, it in found.owned.items() if k not in dropped}
+    stored, kept = (
+        survey.stored or {},
+        {k: it for k, it in survey.owned.items() if k not in dropped},
+    )
     for claim in wanted:
         if claim.kind in IDENTITIES and claim.key in kept:
             kept[claim.key] = replace(kept[claim.key], deletable=claim.deletable)
@@ -78,37 +81,39 @@ def _keep_books(found: Survey, wanted: Sequence[Claim], dropped: set[str], work:
     work.record = [claim for key, claim in kept.items() if stored.get(key) != claim]
 
 
-def _differs(claim: Claim, found: Survey, steps: Mapping[str, Step]) -> bool:
-    return found.value(claim) != claim.value if claim.kind in IN_DIRECTORY else claim.key in steps
+def _differs(claim: Claim, survey: Survey, steps: Mapping[str, Step]) -> bool:
+    return survey.value(claim) != claim.value if claim.kind in IN_DIRECTORY else claim.key in steps
 
 
-def _steps(found: Survey, wanted: Sequence[Claim], work: Work) -> Sequence[Step]:
+def _steps(survey: Survey, wanted: Sequence[Claim], work: Work) -> Sequence[Step]:
     """stevin's steps. Those that it refuses, or that no claim asks for, become obstacles."""
     made, removed = ([c for c in it if c.kind not in IN_DIRECTORY] for it in (wanted, work.remove))
     places = {claim.name for claim in made if claim.kind in PLACES}
     parents = {name for claim in made for name in lineage(claim.name)[:2]}
-    if missing := sorted(parents - places - found.snapshot.keys()):
+    if missing := sorted(parents - places - survey.snapshot.keys()):
         work.obstacles += [f"{it} does not exist, and `select` leaves it out" for it in missing]
         return ()
-    plan = api.plan_against(to_specs(made, removed, work.views), found.snapshot, found.site.backend)
+    plan = api.plan_against(
+        to_specs(made, removed, work.views), survey.snapshot, survey.context.backend
+    )
     work.obstacles += [f"{step.table}: {step.refusal}" for step in plan.steps if step.refusal]
     return plan.steps
 
 
-def _is_ours_to_remove(claim: Claim, found: Survey, notes: list[str]) -> bool:
+def _is_ours_to_remove(claim: Claim, survey: Survey, notes: list[str]) -> bool:
     """What is not is only forgotten."""
-    if found.value(claim) is None:
+    if survey.value(claim) is None:
         return False
-    if claim.kind in ON_COLUMNS and found.value(claim) != claim.value:
+    if claim.kind in ON_COLUMNS and survey.value(claim) != claim.value:
         return False  # someone has put their own in its place
     if claim.kind not in IN_DIRECTORY:
-        return not governs(found.specs.get(object_key(claim)), claim)
-    assert found.directory
+        return not governs(survey.specs.get(object_key(claim)), claim)
+    assert survey.directory
     identity = claim if claim.kind in IDENTITIES else group_of(claim)
-    _, is_managed = found.declared.identities.get(identity.key, (None, True))
-    recorded = found.owned.get(identity.key, identity).id
-    is_namesake = recorded not in ("", found.directory.identified(identity).id)
-    if is_namesake or not is_managed or found.directory.ids(claim) in found.still_listed:
+    _, is_managed = survey.declared.identities.get(identity.key, (None, True))
+    recorded = survey.owned.get(identity.key, identity).id
+    is_namesake = recorded not in ("", survey.directory.identified(identity).id)
+    if is_namesake or not is_managed or survey.directory.ids(claim) in survey.still_listed:
         return False
     if claim.kind in IDENTITIES and not claim.deletable:
         notes.append(f"{claim.key} stays in the account: it was not marked `allow_delete`")
@@ -116,13 +121,13 @@ def _is_ours_to_remove(claim: Claim, found: Survey, notes: list[str]) -> bool:
     return True
 
 
-def _without_masks_in_need(retired: list[Claim], found: Survey, notes: list[str]) -> list[Claim]:
+def _without_masks_in_need(retired: list[Claim], survey: Survey, notes: list[str]) -> list[Claim]:
     """A destroy leaves the rows, so it leaves a mask that someone would still read through."""
     revoked = {claim.key for claim in retired}
     readers = {
         # A view may read any table.
         "" if it.kind == "view" else it.name: f"{who} keeps {privilege} on {it.name}"
-        for it in estate.securables(found.snapshot)
+        for it in live_objects.securables(survey.snapshot)
         for who, held in it.grants.items()
         for privilege in {"SELECT", "ALL PRIVILEGES"}.intersection(held)
         if Claim("grant", it.name, who, privilege).key not in revoked
@@ -130,7 +135,7 @@ def _without_masks_in_need(retired: list[Claim], found: Survey, notes: list[str]
     needed = {
         claim.key: readers[name]
         for claim in retired
-        if claim.kind == "column_mask" and found.value(claim) == claim.value
+        if claim.kind == "column_mask" and survey.value(claim) == claim.value
         for name in ("", *lineage(claim.name))
         if name in readers
     }
@@ -138,23 +143,27 @@ def _without_masks_in_need(retired: list[Claim], found: Survey, notes: list[str]
     return [claim for claim in retired if claim.key not in needed]
 
 
-def _default_schemas(removed: Sequence[Claim], found: Survey) -> list[Claim]:
+def _default_schemas(removed: Sequence[Claim], survey: Survey) -> list[Claim]:
     """Databricks makes one with each catalog, and it would stop that catalog's removal."""
     names = (f"{claim.name}.default" for claim in removed if claim.kind == "catalog")
     return [
         Claim("schema", name)
         for name in names
-        if found.site.is_remote and name in found.snapshot and f"schema:{name}" not in found.owned
+        if survey.context.is_remote
+        and name in survey.snapshot
+        and f"schema:{name}" not in survey.owned
     ]
 
 
-def _functions_in_use(found: Survey, wanted: Sequence[Claim], removed: Sequence[Claim]) -> set[str]:
+def _functions_in_use(
+    survey: Survey, wanted: Sequence[Claim], removed: Sequence[Claim]
+) -> set[str]:
     """A table whose mask has lost its function cannot be read, so these stay for now."""
     if not any(claim.kind == "function" for claim in removed):
         return set()
     changed = {(*c.name.split("."), c.part) for c in (*wanted, *removed) if c.kind == "column_mask"}
     return {
         f"function:{column.mask.function}"
-        for path, column in estate.columns_of(found.snapshot).items()
+        for path, column in live_objects.columns_of(survey.snapshot).items()
         if column.mask and path not in changed
     }
