@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, TypeAlias, get_args
 
 from lely.errors import ContractError, LelyError
@@ -21,6 +21,10 @@ Cause: TypeAlias = Literal[
     "missing", "target", "source", "both", "unknown", "blocked", "unmanaged", "unchecked"
 ]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
+
+#: What a change does to a reader, worst first. Nothing is ever reported as safe.
+Effect: TypeAlias = Literal["breaks", "output changes", "may be affected"]
+EFFECTS: tuple[Effect, ...] = get_args(Effect)
 
 #: How many characters a plan's `view` may have.
 MAX_VIEW = 1_000_000
@@ -77,35 +81,120 @@ def _require_text(owner: object, *names: str) -> None:
 
 
 def _freeze(owner: object, name: str, kind: type) -> None:
-    """Make a field a tuple of `kind`. A lone text is one entry, not a row of letters."""
+    """Make a field a tuple of `kind`. A lone text or value is one entry."""
     value = getattr(owner, name)
-    items = (value,) if isinstance(value, str) else tuple(value)
+    if isinstance(value, tuple) and not value:
+        return
+    items = (value,) if isinstance(value, str | kind) else tuple(value)
     if not all(isinstance(item, kind) for item in items):
         raise ContractError(f"{type(owner).__name__}.{name} may hold only {kind.__name__} values")
     object.__setattr__(owner, name, items)
 
 
 @dataclass(frozen=True, slots=True)
+class TextDiff:
+    """A text before and after a change, shown as a line diff. A new text has no `before`."""
+
+    label: str
+    before: str = ""
+    after: str = ""
+
+    def __post_init__(self) -> None:
+        _require_text(self, "label")
+        _require(isinstance(self.before, str), "TextDiff.before must be text")
+        _require(isinstance(self.after, str), "TextDiff.after must be text")
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    """How much data a change reads or writes. What is not known stays None."""
+
+    #: What it does with the data, as a verb: `rewrites`, `reads`, `uploads`.
+    verb: str
+    rows: int | None = None
+    bytes: int | None = None
+    files: int | None = None
+    #: How many partitions it would make.
+    partitions: int | None = None
+
+    def __post_init__(self) -> None:
+        _require_text(self, "verb")
+        amounts = (self.rows, self.bytes, self.files, self.partitions)
+        _require(
+            all(amount is None or (type(amount) is int and amount >= 0) for amount in amounts),
+            "a Cost's amounts must be whole numbers that are not negative, or None",
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Impact:
+    """What a change does to something that reads what is changed."""
+
+    #: The reader's name, and what it is: a `view`, a `dbt model`, a `job`.
+    reader: str
+    kind: str
+    effect: Effect
+    reason: str = ""
+    #: The `reader` of the impact through which the change gets here. Empty for a direct one.
+    via: str = ""
+
+    def __post_init__(self) -> None:
+        _require_text(self, "reader", "kind")
+        _require(self.effect in EFFECTS, f"Impact.effect is one of {', '.join(EFFECTS)}")
+        _require(isinstance(self.reason, str), "Impact.reason must be text")
+        _require(isinstance(self.via, str), "Impact.via must be text")
+
+
+@dataclass(frozen=True, slots=True)
 class Change:
-    """One thing that a step will do. Approval compares all five fields."""
+    """One thing that a step will do. `identity` is the part that an approval covers."""
 
     key: str
     action: Action
     summary: str
     destructive: bool = False
     detail: tuple[str, ...] = ()
+    _: KW_ONLY
+    diffs: tuple[TextDiff, ...] = ()
+    warnings: tuple[str, ...] = ()
+    #: A change that breaks a reader is destructive, so it needs consent.
+    impacts: tuple[Impact, ...] = ()
+    cost: Cost | None = None
+    #: More detail, shown only with `--verbose`.
+    verbose_detail: tuple[str, ...] = ()
+    #: A noun, such as `claim`, if this only updates the step's own records. A step's changes
+    #: with the same noun are shown as one line.
+    bookkeeping: str = ""
+    #: A digest of all that the change does. With one, approval does not compare the wording.
+    fingerprint: str = ""
 
     def __post_init__(self) -> None:
         if self.action not in ACTIONS:
             raise ContractError(
                 f"a change's action is one of {', '.join(ACTIONS)}: {self.action!r}"
             )
-        loses = bool(self.destructive) or self.action in DESTRUCTIVE_ACTIONS
-        object.__setattr__(self, "destructive", loses)
         object.__setattr__(self, "summary", self.summary or self.key)
         _require_text(self, "key")
-        _require(isinstance(self.summary, str), "Change.summary must be text")
-        _freeze(self, "detail", str)
+        for name in ("summary", "bookkeeping", "fingerprint"):
+            _require(isinstance(getattr(self, name), str), f"Change.{name} must be text")
+        for name in ("detail", "warnings", "verbose_detail"):
+            _freeze(self, name, str)
+        _freeze(self, "diffs", TextDiff)
+        _freeze(self, "impacts", Impact)
+        _require(isinstance(self.cost, Cost | None), "Change.cost must be a Cost or None")
+        breaks = any(impact.effect == "breaks" for impact in self.impacts)
+        loses = bool(self.destructive) or self.action in DESTRUCTIVE_ACTIONS
+        object.__setattr__(self, "destructive", loses or breaks)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What approval compares. Warnings and costs move with the data, so they are left out.
+
+        A reader that breaks is in it: consent to break one view is no consent to break another.
+        """
+        content = self.fingerprint or (self.summary, self.detail, self.diffs)
+        broken = frozenset(impact.reader for impact in self.impacts if impact.effect == "breaks")
+        return (self.key, self.action, self.destructive, content, broken)
 
 
 @dataclass(frozen=True, slots=True)

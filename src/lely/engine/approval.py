@@ -89,8 +89,8 @@ def check_inputs(approved: PlannedStep, fresh: Sequence[Input]) -> None:
 
 def check_changes(approved: PlannedStep, fresh: PlannedStep) -> None:
     """Every fresh change is one that was shown. Fewer are fine."""
-    shown = set(recorded_plan(approved.plan).changes)
-    if unseen := [change for change in fresh.plan.changes if change not in shown]:
+    shown = {change.identity for change in recorded_plan(approved.plan).changes}
+    if unseen := [change for change in fresh.plan.changes if change.identity not in shown]:
         what = some(f"{change.action} {change.key}" for change in unseen)
         raise _stale(
             f"step '{fresh.name}' would now do what the approved plan did not show: {what}"

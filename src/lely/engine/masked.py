@@ -11,8 +11,8 @@ from lely.toolkit import masking
 T = TypeVar("T")
 
 SECRET = {"$secret": True}
-#: Fields that hold lely's own words, which a short secret must not alter.
-_FIXED = {"action", "cause"}
+#: Fields that hold lely's own words or a count, which a short secret must not alter.
+_FIXED = {"action", "cause", "effect", "rows", "bytes", "files", "partitions"}
 
 
 def masked(value: T) -> T:
