@@ -5,12 +5,29 @@ import os
 import subprocess
 import sys
 import textwrap
+import uuid
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
 
 CLOUD = ("DATABRICKS_", "ARM_", "AZURE_", "GOOGLE_", "AWS_", "GITHUB_", "GH_", "BUNDLE_", "GIT_")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "spark_address" in item.fixturenames:
+            item.add_marker(pytest.mark.servers)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if "not servers" in config.option.markexpr:
+        terminalreporter.write_line(
+            "Skipped: the tests marked `servers`, which need Spark, a bucket server or a browser, "
+            "or are slow. .ci/run installs what they need and runs them."
+        )
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,6 +41,39 @@ def no_cloud_credentials(tmp_path_factory):
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         yield
+
+
+@pytest.fixture(scope="session")
+def spark_address():
+    """`sc://127.0.0.1:PORT`: a Spark Connect server with Delta, which sees this machine's files."""
+    if not os.environ.get("LELY_TEST_SPARK"):
+        pytest.skip("needs a Spark Connect server's address in LELY_TEST_SPARK; see .ci/spark")
+    return os.environ["LELY_TEST_SPARK"]
+
+
+@pytest.fixture(scope="session")
+def spark(spark_address):
+    """A session in ANSI mode and UTC. Other tests use the same server at the same time."""
+    # pyspark takes a process without a main file, such as an xdist worker, for its own doctests.
+    vars(sys.modules["__main__"]).setdefault("__file__", __file__)
+    with warnings.catch_warnings(action="ignore"):  # about pandas, which the tests do not use
+        from pyspark.sql.connect.session import SparkSession
+
+    session = SparkSession.builder.remote(spark_address).create()
+    session.conf.set("spark.sql.ansi.enabled", "true")
+    session.conf.set("spark.sql.session.timeZone", "UTC")
+    # Compiling a query to Java takes longer than running it on a test's few rows.
+    session.conf.set("spark.sql.codegen.wholeStage", "false")
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def spark_schema(spark):
+    """A name for a schema in `spark_catalog`. It does not exist yet, and is dropped afterwards."""
+    name = f"s_{uuid.uuid4().hex[:12]}"
+    yield name
+    spark.sql(f"DROP SCHEMA IF EXISTS {name} CASCADE")
 
 
 @dataclass

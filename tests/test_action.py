@@ -49,6 +49,7 @@ def test_it_installs_from_its_own_checkout(project, plugins, installed):
     assert asked == ["-m", "pip", "install", "--quiet", "/x", *installed]
 
 
+@pytest.mark.servers
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
 def test_actionlint_accepts_the_documented_workflow_with_this_action(project):
     workflow = (REPOSITORY / "docs/examples/workflows/lely.yml").read_text()

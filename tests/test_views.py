@@ -52,6 +52,7 @@ def test_ui_overwrites_only_its_own_page(planned):
     assert planned.read("plan.html") == "mine"
 
 
+@pytest.mark.servers
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
 def test_the_page_in_chromium(planned):
     from playwright.sync_api import sync_playwright

@@ -1,8 +1,8 @@
 <project xmlns="http://maven.apache.org/POM/4.0.0">
-  <!-- Only to fetch Delta Lake's jars. The versions go with pyspark's in tox.ini. -->
+  <!-- Only to fetch Delta Lake's jars. The version goes with pyspark's in .ci/spark. -->
   <modelVersion>4.0.0</modelVersion>
-  <groupId>stevin</groupId>
-  <artifactId>tests-on-spark</artifactId>
+  <groupId>lely</groupId>
+  <artifactId>delta-jars</artifactId>
   <version>1</version>
   <dependencies>
     <dependency>
