@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from lely.engine.approval import Consent
+from lely.engine.commands import Command
 from lely.engine.doctor import Check, examine
-from lely.engine.files import read_plan, read_plan_or_result
 from lely.engine.observer import Observer
+from lely.engine.plan_files import read_plan, read_plan_or_result
 from lely.engine.records import Drift, Plan, Result, Status
-from lely.engine.request import Request
 from lely.project import catalogue
 from lely.project.catalogue import PluginInfo
 from lely.project.loading import Project, check_files, load_project
@@ -75,7 +75,7 @@ def context(
     target: str, uses: str, step: str | None = None, **settings: Unpack[Settings]
 ) -> Context[Any]:
     """For a plugin's own command: what its step would get. `step` chooses among several."""
-    return Request(**settings).context(target, uses, step)
+    return Command(**settings).context(target, uses, step)
 
 
 def steps(config: Path | str | None = None) -> list[PluginInfo]:
@@ -112,7 +112,7 @@ def plan(
 ) -> Plan:
     """Plan every step, and save the plan if there is an `output`. It may not hold `forbid`."""
     file = Path(output) if output else None
-    made = Request(**settings).plan(target, "destroy" if destroy else "apply", file, forbid)
+    made = Command(**settings).plan(target, "destroy" if destroy else "apply", file, forbid)
     if file:
         write_file(file, render(made, "json"))
     return made
@@ -128,7 +128,7 @@ def apply(
     **settings: Unpack[Settings],
 ) -> Result:
     """Run a reviewed plan, or plan `target` and run that. Calling this is the `--yes`."""
-    return Request(**settings).run("apply", plan, target, Consent(allow_destructive, allow), start)
+    return Command(**settings).run("apply", plan, target, Consent(allow_destructive, allow), start)
 
 
 def destroy(
@@ -139,7 +139,7 @@ def destroy(
     **settings: Unpack[Settings],
 ) -> Result:
     """Remove what the steps made, the last step first."""
-    return Request(**settings).run("destroy", plan, target, Consent(everything=True), start)
+    return Command(**settings).run("destroy", plan, target, Consent(everything=True), start)
 
 
 def restore(
@@ -150,14 +150,14 @@ def restore(
     **settings: Unpack[Settings],
 ) -> Result:
     """Undo drift, and nothing else."""
-    return Request(**settings).run("restore", None, target, Consent(allow_destructive, allow))
+    return Command(**settings).run("restore", None, target, Consent(allow_destructive, allow))
 
 
 def status(target: str, **settings: Unpack[Settings]) -> Status:
     """What each step manages."""
-    return Request(**settings).status(target)
+    return Command(**settings).status(target)
 
 
 def drift(target: str, **settings: Unpack[Settings]) -> Drift:
     """How the target differs from the source, and why."""
-    return Request(**settings).drift(target)
+    return Command(**settings).drift(target)

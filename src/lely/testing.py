@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar
 import msgspec
 
 from lely.databricks import Cli, Connection
-from lely.engine import answers
+from lely.engine import hook_results
 from lely.engine.masked import as_approved, recorded_plan
 from lely.errors import ContractError
 from lely.model import Change, Outputs, Overview, Skip, StepPlan
@@ -170,20 +170,20 @@ class _Tested:
 
     def plan(self) -> StepPlan:
         answer = self.call("lely_plan", self.reading)
-        return _kept(lambda: answers.checked_plan(answer, self.provider.outputs(self.written)))
+        return _kept(lambda: hook_results.checked_plan(answer, self.provider.outputs(self.written)))
 
     def apply(self, plan: StepPlan) -> Outputs:
         approved = self.ctx.approved or _through_a_file(plan)
         given = self.call("lely_apply", replace(self.ctx, approved=approved), plan=plan)
         declared = self.provider.outputs(self.written)
-        outputs = _kept(lambda: answers.outputs_after_apply(given, plan, declared))
+        outputs = _kept(lambda: hook_results.outputs_after_apply(given, plan, declared))
         left = [change for change in self.plan().changes if change.action != "run"]
         _require(not left, f"after the apply, the plan still has {_listed(left)}")
         return outputs
 
     def destroy(self) -> StepPlan:
         answer = self.call("lely_plan_destroy", replace(self.reading, purpose="destroy"))
-        plan = _kept(lambda: answers.checked_destroy_plan(answer))
+        plan = _kept(lambda: hook_results.checked_destroy_plan(answer))
         if isinstance(plan, Skip):
             raise AssertionError(f"the step skipped its destroy: {plan.reason}")
         self.call("lely_destroy", replace(self.ctx, purpose="destroy", approved=plan), plan=plan)
@@ -191,7 +191,7 @@ class _Tested:
 
     def overview(self) -> Overview | Skip:
         answer = _kept(lambda: self.call("lely_overview", self.reading))
-        return _kept(lambda: answers.expected_or_skip(answer, Overview, "overview"))
+        return _kept(lambda: hook_results.expected_or_skip(answer, Overview, "overview"))
 
 
 def _require(holds: object, rule: str) -> None:

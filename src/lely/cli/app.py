@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from lely import __version__
-from lely.cli import changing, looking, project
+from lely.cli import project, read_commands, write_commands
 from lely.errors import LelyError, UsageError
 from lely.project import registry
 from lely.toolkit.commands import command
@@ -38,14 +38,14 @@ def _add_plugin_command(name: str) -> None:
 _COMMANDS: list[Callable[..., None]] = [
     project.init,
     project.validate,
-    looking.plan,
-    changing.apply,
-    changing.destroy,
-    looking.status,
-    looking.drift,
-    changing.restore,
-    looking.show,
-    looking.ui,
+    read_commands.plan,
+    write_commands.apply,
+    write_commands.destroy,
+    read_commands.status,
+    read_commands.drift,
+    write_commands.restore,
+    read_commands.show,
+    read_commands.ui,
     project.steps,
     project.schema,
     project.doctor,

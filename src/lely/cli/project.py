@@ -37,7 +37,7 @@ def validate(
             {
                 "name": s.name,
                 "uses": s.uses,
-                "takes": [t.source for t in s.takes],
+                "takes": [t.source for t in s.inputs],
                 "gives": s.outputs,
             }
             for s in project.steps

@@ -10,10 +10,10 @@ from typing import Annotated, Any
 import typer
 
 from lely import api, testing
-from lely.cli import changing, flags, option_flags
+from lely.cli import flags, option_flags, write_commands
 from lely.cli.flags import Look
-from lely.cli.looking import print_plan, saved_to, settings
-from lely.cli.watching import Watcher, print_document
+from lely.cli.progress import Progress, print_document
+from lely.cli.read_commands import print_plan, saved_to, settings
 from lely.engine.lock import locked
 from lely.engine.session import Session
 from lely.errors import ConfigError, LelyError, Place, Refused, UsageError
@@ -83,7 +83,7 @@ class Solo:
         return command(
             debug=debug,
             json_errors=look is Look.json,
-            exit_code=changing.refusals_exit_with_2,
+            exit_code=write_commands.refusals_exit_with_2,
             until_exit=self.owns_process,
         )
 
@@ -99,12 +99,12 @@ class Solo:
     ) -> None:
         """Show what an apply would do."""
         with self.command(look, debug) as terminal:
-            watcher = Watcher(terminal)
-            chosen = settings(watcher, self.project(options), profile, jobs=1)
+            progress = Progress(terminal)
+            chosen = settings(progress, self.project(options), profile, jobs=1)
             made = api.plan(target, destroy=destroy, output=saved_to(output), **chosen)
             print_plan(terminal, made, look, output)
             shown = made.steps[0].plan.outputs if look is Look.rich else ()
-            _print_outputs(watcher, look, but=shown)
+            _print_outputs(progress, look, but=shown)
 
     def apply(
         self,
@@ -118,10 +118,12 @@ class Solo:
         **options: Any,
     ) -> None:
         """Run a saved plan, or plan and run."""
-        with changing.run("apply", look, yes, debug, until_exit=self.owns_process) as watcher:
-            chosen = settings(watcher, self.project(options), profile, jobs=1)
+        with write_commands.run(
+            "apply", look, yes, debug, until_exit=self.owns_process
+        ) as progress:
+            chosen = settings(progress, self.project(options), profile, jobs=1)
             api.apply(plan_file, target=target, allow_destructive=allow_destructive, **chosen)
-            _print_outputs(watcher, look)
+            _print_outputs(progress, look)
 
     def destroy(
         self,
@@ -134,8 +136,10 @@ class Solo:
         **options: Any,
     ) -> None:
         """Remove what the step made."""
-        with changing.run("destroy", look, yes, debug, until_exit=self.owns_process) as watcher:
-            chosen = settings(watcher, self.project(options), profile, jobs=1)
+        with write_commands.run(
+            "destroy", look, yes, debug, until_exit=self.owns_process
+        ) as progress:
+            chosen = settings(progress, self.project(options), profile, jobs=1)
             api.destroy(plan_file, target=target, **chosen)
 
     def status(
@@ -148,7 +152,7 @@ class Solo:
     ) -> None:
         """List what the step manages."""
         with self.command(look, debug) as terminal:
-            chosen = settings(Watcher(terminal), self.project(options), profile, jobs=1)
+            chosen = settings(Progress(terminal), self.project(options), profile, jobs=1)
             print_document(terminal, api.status(target, **chosen), look)
 
     def check(
@@ -163,7 +167,7 @@ class Solo:
         with self.command(Look.rich, debug) as terminal:
             project = self.project(options)
             (step,) = project.steps
-            session = Session(project, target, profile, Watcher(terminal))
+            session = Session(project, target, profile, Progress(terminal))
             ctx, provider, written = session.context(step), step.provider, step.written.plain
             checks: dict[str, Callable[[], object]] = {
                 "plan": lambda: testing.check_plan(self.cls, ctx, written=written)
@@ -188,10 +192,10 @@ class Solo:
                     terminal.show([[("✓ ", "green"), (name, "")]])
 
 
-def _print_outputs(watcher: Watcher, look: Look, but: Container[str] = ()) -> None:
+def _print_outputs(progress: Progress, look: Look, but: Container[str] = ()) -> None:
     rows = [
         [(f"→ {name} = {shown_value(value)}", "")]
-        for name, value in watcher.outputs.items()
+        for name, value in progress.outputs.items()
         if name not in but
     ]
-    watcher.terminal.show(rows, aside=look is not Look.rich)
+    progress.terminal.show(rows, aside=look is not Look.rich)

@@ -65,7 +65,7 @@ def check_project(plan: Plan, project: Project) -> None:
     changed = [
         step.name
         for planned, step in zip(plan.steps, project.steps, strict=True)
-        if (planned.uses, planned.made_from) != (step.uses, step.made_from)
+        if (planned.uses, planned.made_from) != (step.uses, step.config_hash)
     ]
     if changed:
         raise _stale(f"the config of {some(changed)} has changed since this plan was made")

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from lely.databricks import INSTALL_HINT, DatabricksCli, sign_in
+from lely.engine.git import read_source
 from lely.engine.records import Record
-from lely.engine.source import read_source
 from lely.errors import LelyError
 from lely.project.config import NoConfig
 from lely.project.loading import Project, load_project

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import msgspec
 
-from lely.engine import answers, approval, planning
+from lely.engine import approval, hook_results, planning
 from lely.engine.journal import Entry, Journal
 from lely.engine.masked import as_approved
-from lely.engine.overviews import step_status, with_what_happened
 from lely.engine.records import Plan, PlannedStep
 from lely.engine.selection import require_step, with_sources
-from lely.engine.session import Prepared, Session
+from lely.engine.session import Session, StepState
+from lely.engine.status import step_status, with_what_happened
 from lely.engine.walk import walk
 from lely.errors import LelyError, Refused
+from lely.project.extension_guard import AfterApplied
 from lely.project.loading import ProjectStep
-from lely.project.witness import AfterApplied
 from lely.toolkit import stopping
 
 
@@ -77,28 +77,28 @@ class Run:
         """Top down and before anything goes, since each step needs what those above it give."""
         steps = [step for step in self.session.project.steps if step.name in needed]
         resolved = walk(steps, lambda step: self.session.prepare(step, "destroy"), jobs)
-        for name, prepared in resolved.items():
-            if not prepared.waits_for:  # one whose inputs have gone is skipped
-                approval.check_inputs(self.approved[name], planning.recorded_inputs(prepared))
+        for name, state in resolved.items():
+            if not state.waits_for:  # one whose inputs have gone is skipped
+                approval.check_inputs(self.approved[name], planning.recorded_inputs(state))
 
     def _run(self, step: ProjectStep, entry: Entry) -> None:
         approved = self.approved[step.name]
-        prepared = self._fresh(step, approved)
-        if prepared.skipped:
-            entry.outcome, entry.detail = "skipped", planning.record(prepared).skipped or ""
+        state = self._fresh(step, approved)
+        if state.skipped:
+            entry.outcome, entry.detail = "skipped", planning.record(state).skipped or ""
             return
-        fresh = self._checked(prepared, approved)
+        fresh = self._checked(state, approved)
         if not fresh.plan.empty:
             entry.changes = fresh.plan.changes
             self.session.observer.running(step.name)
-            self._change(prepared, approved, entry)
+            self._change(state, approved, entry)
         entry.outcome = "nothing" if fresh.plan.empty else "done"
         if self.plan.kind != "destroy":
-            self._describe(prepared, entry)
+            self._describe(state, entry)
 
-    def _fresh(self, step: ProjectStep, approved: PlannedStep) -> Prepared:
+    def _fresh(self, step: ProjectStep, approved: PlannedStep) -> StepState:
         if self.plan.kind == "destroy":
-            return planning.propose_destroy(self.session, self.session.prepared[step.name])
+            return planning.propose_destroy(self.session, self.session.states[step.name])
         if approved.state == "waiting" and self.from_file:
             raise Refused(
                 f"step '{step.name}' was waiting when this plan was made, so nobody reviewed it",
@@ -111,8 +111,8 @@ class Run:
             )
         return planning.propose(self.session, step, self.plan.kind)
 
-    def _checked(self, prepared: Prepared, approved: PlannedStep) -> PlannedStep:
-        fresh = planning.record(prepared)
+    def _checked(self, state: StepState, approved: PlannedStep) -> PlannedStep:
+        fresh = planning.record(state)
         approval.check_inputs(approved, fresh.inputs)
         if fresh.waits_for:
             needs = ", ".join(fresh.waits_for)
@@ -126,31 +126,31 @@ class Run:
             approval.check_findings([fresh])
         return fresh
 
-    def _change(self, prepared: Prepared, approved: PlannedStep, entry: Entry) -> None:
-        assert prepared.ctx
+    def _change(self, state: StepState, approved: PlannedStep, entry: Entry) -> None:
+        assert state.ctx
         reviewed = None if approved.state == "waiting" else as_approved(approved.plan)
-        prepared = replace(prepared, ctx=replace(prepared.ctx, approved=reviewed))
-        step, plan = prepared.step, prepared.plan
+        state = replace(state, ctx=replace(state.ctx, approved=reviewed))
+        step, plan = state.step, state.plan
         try:
             if self.plan.kind == "destroy":
-                self.session.call(prepared, "lely_destroy", answers.require_done, plan=plan)
+                self.session.call(state, "lely_destroy", hook_results.require_done, plan=plan)
                 return
             outputs = self.session.call(
-                prepared,
+                state,
                 "lely_apply",
-                lambda given: answers.outputs_after_apply(
-                    given, plan, step.outputs, prepared.secrets
+                lambda given: hook_results.outputs_after_apply(
+                    given, plan, step.outputs, state.secrets
                 ),
                 plan=plan,
             )
         except AfterApplied:
             entry.outcome = "done"
             raise
-        self.session.give(self.session.prepared[step.name], outputs)
+        self.session.set_outputs(self.session.states[step.name], outputs)
 
-    def _describe(self, prepared: Prepared, entry: Entry) -> None:
+    def _describe(self, state: StepState, entry: Entry) -> None:
         try:
-            overview = step_status(self.session, prepared).overview
+            overview = step_status(self.session, state).overview
         except LelyError as error:  # the step has done its work, so this fails nothing
             entry.detail = f"no overview: {error.message}"
         else:

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from lely.databricks import Cli, Connection, DatabricksCli, sign_in
-from lely.engine import answers
+from lely.engine import hook_results
 from lely.engine.masked import recorded_value
 from lely.engine.observer import Observer
 from lely.engine.records import Workspace
 from lely.errors import LelyError, Problems, Refused, did_you_mean, raise_all
 from lely.model import Finding, Linked, Outputs, Secret, StepPlan
 from lely.project.config import Target
-from lely.project.loading import Project, ProjectStep, Take
+from lely.project.extension_guard import AfterApplied
+from lely.project.loading import Project, ProjectStep, StepInput
 from lely.project.options import OptionReader
 from lely.project.references import Reference, answered, fill
-from lely.project.witness import AfterApplied
 from lely.step import Context, Purpose
 from lely.toolkit import masking, stopping
 from lely.toolkit.documents import Node
@@ -33,12 +33,12 @@ UNKNOWN: Any = object()
 
 
 @dataclass
-class Prepared:
+class StepState:
     """A step with its options resolved and, unless it waits for one, its fresh plan."""
 
     step: ProjectStep
     #: The value of each thing that it takes, or `UNKNOWN`.
-    inputs: dict[Take, Any]
+    inputs: dict[StepInput, Any]
     ctx: Context[Any] | None = None
     plan: StepPlan = field(default_factory=StepPlan)
     #: What it gives the steps below: its plan's outputs, and then those of its apply.
@@ -50,7 +50,9 @@ class Prepared:
 
     @property
     def waits_for(self) -> tuple[str, ...]:
-        unknown = (take.source for take, value in self.inputs.items() if value is UNKNOWN)
+        unknown = (
+            step_input.source for step_input, value in self.inputs.items() if value is UNKNOWN
+        )
         return tuple(dict.fromkeys(unknown))
 
     @property
@@ -66,7 +68,7 @@ class Session:
         self.project, self.target, self.observer = project, target, observer
         self.rules = project.target(target)
         self.env = {**os.environ, **({"DATABRICKS_CONFIG_PROFILE": profile} if profile else {})}
-        self.prepared: dict[str, Prepared] = {}
+        self.states: dict[str, StepState] = {}
         # Known before any step runs, so that masking does not depend on the order of steps.
         for variable in {name for step in project.steps for name in step.variables}:
             masking.register(self.env.get(variable, ""))
@@ -85,19 +87,19 @@ class Session:
         self._offline = _Offline(target, self.rules)
         self._cli: Cli = DatabricksCli(profile=profile, env=self.env)
 
-    def prepare(self, step: ProjectStep, purpose: Purpose) -> Prepared:
+    def prepare(self, step: ProjectStep, purpose: Purpose) -> StepState:
         """Resolve a step's options from what the steps above have given, and plan it."""
         with_inputs = self._with_inputs(step)
-        prepared = with_inputs if with_inputs.waits_for else self._planned(with_inputs, purpose)
-        self.prepared[step.name] = prepared
-        return prepared
+        state = with_inputs if with_inputs.waits_for else self._planned(with_inputs, purpose)
+        self.states[step.name] = state
+        return state
 
-    def call(self, prepared: Prepared, hook: str, check: Callable[[Any], T], **arguments: Any) -> T:
+    def call(self, state: StepState, hook: str, check: Callable[[Any], T], **arguments: Any) -> T:
         """Call a step's hook within its time limit. `check` holds the answer to the contract."""
-        step = prepared.step
+        step = state.step
         try:
             answer = stopping.within(
-                step.timeout, lambda: step.provider.call(hook, ctx=prepared.ctx, **arguments)
+                step.timeout, lambda: step.provider.call(hook, ctx=state.ctx, **arguments)
             )
             return check(answer)
         except stopping.TimedOut as error:
@@ -106,50 +108,50 @@ class Session:
         except LelyError as error:
             raise _naming(step, error) from error
 
-    def give(self, prepared: Prepared, outputs: Outputs) -> None:
-        prepared.outputs = outputs
-        self.observer.gave(prepared.step.name, {k: recorded_value(v) for k, v in outputs.items()})
+    def set_outputs(self, state: StepState, outputs: Outputs) -> None:
+        state.outputs = outputs
+        self.observer.gave(state.step.name, {k: recorded_value(v) for k, v in outputs.items()})
 
     def context(self, step: ProjectStep) -> Context[Any]:
         """A step's context without its plan. The steps that it takes from must be prepared."""
-        prepared = self._with_inputs(step)
-        if prepared.not_ready:
-            raise LelyError(f"step '{step.name}' cannot be used yet: {prepared.not_ready}")
-        return self._context(step, self._options(prepared)[0], "apply")
+        state = self._with_inputs(step)
+        if state.not_ready:
+            raise LelyError(f"step '{step.name}' cannot be used yet: {state.not_ready}")
+        return self._context(step, self._options(state)[0], "apply")
 
-    def _with_inputs(self, step: ProjectStep) -> Prepared:
-        return Prepared(step, {take: self._value(take) for take in step.takes})
+    def _with_inputs(self, step: ProjectStep) -> StepState:
+        return StepState(step, {step_input: self._value(step_input) for step_input in step.inputs})
 
-    def review(self, prepared: Prepared) -> tuple[Finding, ...]:
+    def review(self, state: StepState) -> tuple[Finding, ...]:
         def check(found: list[Any]) -> tuple[Finding, ...]:
-            return tuple(answers.expected(one, Finding, "lely_review") for one in found)
+            return tuple(hook_results.expected(one, Finding, "lely_review") for one in found)
 
-        if not prepared.step.provider.reviewed:
+        if not state.step.provider.reviewed:
             return ()
         # A copy, so that a reviewer cannot alter what is applied. The rest of a plan is frozen.
-        outputs, payload = deepcopy(prepared.plan.outputs), json.dumps(prepared.plan.payload)
-        plan = replace(prepared.plan, outputs=outputs, payload=json.loads(payload))
-        return self.call(prepared, "lely_review", check, plan=plan)
+        outputs, payload = deepcopy(state.plan.outputs), json.dumps(state.plan.payload)
+        plan = replace(state.plan, outputs=outputs, payload=json.loads(payload))
+        return self.call(state, "lely_review", check, plan=plan)
 
-    def _planned(self, prepared: Prepared, purpose: Purpose) -> Prepared:
-        step = prepared.step
+    def _planned(self, state: StepState, purpose: Purpose) -> StepState:
+        step = state.step
         self.observer.planning(step.name)
         try:
-            options, prepared.secrets = self._options(prepared)
-            prepared.ctx = self._context(step, options, purpose)
-            prepared.plan = self.call(
-                prepared,
+            options, state.secrets = self._options(state)
+            state.ctx = self._context(step, options, purpose)
+            state.plan = self.call(
+                state,
                 "lely_plan",
-                lambda plan: answers.checked_plan(plan, step.outputs, prepared.secrets),
+                lambda plan: hook_results.checked_plan(plan, step.outputs, state.secrets),
             )
         finally:
             self.observer.planned(step.name)
-        prepared.later = frozenset(prepared.plan.later)
-        self.give(prepared, prepared.plan.outputs)
-        return prepared
+        state.later = frozenset(state.plan.later)
+        self.set_outputs(state, state.plan.outputs)
+        return state
 
-    def _options(self, prepared: Prepared) -> tuple[Any, list[str]]:
-        values = {take.source: value for take, value in prepared.inputs.items()}
+    def _options(self, state: StepState) -> tuple[Any, list[str]]:
+        values = {step_input.source: value for step_input, value in state.inputs.items()}
 
         def answer(reference: Reference, node: Node) -> Any:
             if not reference.is_env:
@@ -161,16 +163,14 @@ class Session:
         def link(name: str, node: Node) -> Linked:
             if name not in values:
                 raise node.error("a step's name must be written out, not taken from an output")
-            source = self.prepared[name]
+            source = self.states[name]
             assert source.ctx
             later = tuple(sorted(source.later - source.outputs.keys()))
             return Linked(name, source.step.uses, source.ctx.options, dict(source.outputs), later)
 
         reader = OptionReader(self.project.root, link)
-        filled = fill(
-            prepared.step.written, lambda node, _: answered(node, answer), reader.problems
-        )
-        options = reader.read(prepared.step.provider.options, filled)
+        filled = fill(state.step.written, lambda node, _: answered(node, answer), reader.problems)
+        options = reader.read(state.step.provider.options, filled)
         raise_all(reader.problems)
         return options, reader.secrets
 
@@ -190,33 +190,39 @@ class Session:
             connection=connection,
         )
 
-    def _value(self, take: Take) -> Any:
-        source = self.prepared[take.step]
-        if take.output is None:
+    def _value(self, step_input: StepInput) -> Any:
+        source = self.states[step_input.step]
+        if step_input.output is None:
             return UNKNOWN if source.not_ready else None
-        name = take.output_name
+        name = step_input.output_name
         if name in source.outputs:
-            return _walk(source.outputs[name], take)
-        comes_later = take.output.known == "run" or not take.output.shape or name in source.later
+            return _walk(source.outputs[name], step_input)
+        comes_later = (
+            step_input.output.known == "run" or not step_input.output.shape or name in source.later
+        )
         if comes_later or source.not_ready:
             return UNKNOWN
-        raise _bad_reference(take, f"step '{take.step}' has no '{name}'", name, source.outputs)
+        raise _bad_reference(
+            step_input, f"step '{step_input.step}' has no '{name}'", name, source.outputs
+        )
 
 
-def _walk(value: Any, take: Take) -> Any:
-    for part in take.path[take.output_name.count(".") + 1 :]:
+def _walk(value: Any, step_input: StepInput) -> Any:
+    for part in step_input.path[step_input.output_name.count(".") + 1 :]:
         if isinstance(value, dict) and part in value:
             value = value[part]
         elif isinstance(value, list) and part.isdecimal() and int(part) < len(value):
             value = value[int(part)]
         else:
             keys = value if isinstance(value, dict) else ()
-            raise _bad_reference(take, f"there is no '{part}' in it", part, keys)
+            raise _bad_reference(step_input, f"there is no '{part}' in it", part, keys)
     return value
 
 
-def _bad_reference(take: Take, why: str, name: str, known: Any) -> LelyError:
-    return take.node.error(f"${{steps.{take.source}}}: {why}", did_you_mean(name, known))
+def _bad_reference(step_input: StepInput, why: str, name: str, known: Any) -> LelyError:
+    return step_input.node.error(
+        f"${{steps.{step_input.source}}}: {why}", did_you_mean(name, known)
+    )
 
 
 def _naming(step: ProjectStep, error: LelyError) -> LelyError:

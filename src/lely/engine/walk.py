@@ -11,8 +11,8 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from lely.errors import ContractError, LelyError, raise_all
-from lely.project.faults import SERIAL_HINT
 from lely.project.loading import ProjectStep
+from lely.project.plugin_errors import SERIAL_HINT
 from lely.toolkit import stopping
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ def walk(steps: Sequence[ProjectStep], work: Callable[[ProjectStep], T], jobs: i
 
     try:
         while ready or running:
-            alone = bool(ready) and (jobs == 1 or steps[ready[0]].provider.says("serial"))
+            alone = bool(ready) and (jobs == 1 or steps[ready[0]].provider.flag("serial"))
             if alone and not running:
                 running += 1
                 attempt(heapq.heappop(ready), on_thread=False)

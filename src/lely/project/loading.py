@@ -12,7 +12,7 @@ from lely.model import Output
 from lely.project import registry
 from lely.project.config import ConfigFile, StepEntry, Target, find_config, read_config
 from lely.project.modules import forget_files
-from lely.project.options import OptionReader, made_from
+from lely.project.options import OptionReader, config_hash
 from lely.project.provider import Provider, checked_extension
 from lely.project.references import Declarations, Reference, fill, pending
 from lely.toolkit.documents import Located, Node
@@ -23,7 +23,7 @@ _MOST_SUGGESTIONS = 100
 
 
 @dataclass(frozen=True)
-class Take:
+class StepInput:
     """What a step takes from one above it: an output, or with no `output` the whole step."""
 
     node: Node = field(compare=False)
@@ -54,10 +54,10 @@ class ProjectStep:
     targets: tuple[str, ...] | None
     timeout: float | None
     outputs: tuple[Output, ...]
-    takes: tuple[Take, ...]
+    inputs: tuple[StepInput, ...]
     #: The environment variables that it refers to.
     variables: tuple[str, ...]
-    made_from: str
+    config_hash: str
 
     def runs_for(self, target: str) -> bool:
         return self.targets is None or target in self.targets
@@ -68,12 +68,14 @@ class ProjectStep:
 
     @property
     def sources(self) -> set[str]:
-        return {take.step for take in self.takes}
+        return {step_input.step for step_input in self.inputs}
 
     @property
     def every_deploy(self) -> bool:
         """Whether it takes something that only a run can give."""
-        return any(take.output and take.output.known == "run" for take in self.takes)
+        return any(
+            step_input.output and step_input.output.known == "run" for step_input in self.inputs
+        )
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ def check_files(project: Project) -> None:
 
 
 def _known_options(step: ProjectStep) -> SimpleNamespace:
-    links = {take.label for take in step.takes if take.output is None}
+    links = {step_input.label for step_input in step.inputs if step_input.output is None}
     known: dict[str, Any] = {}
     for key, option in step.provider.options.fields.items():
         node = step.written.value.get(key)
@@ -192,7 +194,7 @@ class _Builder:
         targets = self.targets_of(entry)
         provider = self.provider(entry.uses)
         written = entry.options or entry.uses.node.holding({})
-        takes: list[Take] = []
+        inputs: list[StepInput] = []
         variables: list[str] = []
 
         def refer(reference: Reference, node: Node, label: str) -> None:
@@ -200,12 +202,12 @@ class _Builder:
                 variables.append(reference.name)
             elif source := self.source(reference.name, entry, targets, node):
                 output = self.output(source, reference, node)
-                takes.append(Take(node, label, source.name, reference.path, output))
+                inputs.append(StepInput(node, label, source.name, reference.path, output))
 
         def link(name: str, node: Node) -> str:
             if self.source(name, entry, targets, node):
                 label = next((key for key, item in filled.value.items() if item is node), "")
-                takes.append(Take(node, label, name))
+                inputs.append(StepInput(node, label, name))
             return name
 
         filled = fill(written, lambda node, label: pending(node, label, refer), self.problems)
@@ -230,9 +232,9 @@ class _Builder:
             targets=targets,
             timeout=entry.timeout,
             outputs=outputs,
-            takes=tuple(dict.fromkeys(takes)),
+            inputs=tuple(dict.fromkeys(inputs)),
             variables=tuple(variables),
-            made_from=made_from(entry.uses.value, targets, hashed, self.root),
+            config_hash=config_hash(entry.uses.value, targets, hashed, self.root),
         )
 
     def targets_of(self, entry: StepEntry) -> tuple[str, ...] | None:

@@ -88,7 +88,7 @@ class OptionReader(Reader):
         return _Unbuilt(values) if self._pending else super().build(cls, values, node)
 
 
-def made_from(
+def config_hash(
     uses: str, targets: tuple[str, ...] | None, values: dict[str, Any] | None, root: Path
 ) -> str:
     """A hash of a step as it is written, which does not depend on any secret's text."""

@@ -10,9 +10,9 @@ from lely import hookimpl, hookspecs
 from lely.errors import ContractError, did_you_mean
 from lely.model import Output, formatted_a_secret
 from lely.project import options  # noqa: F401  (it gives Secret and Linked their shapes)
-from lely.project.faults import as_error
+from lely.project.extension_guard import guard, guarded_call
+from lely.project.plugin_errors import as_error
 from lely.project.registry import file_of
-from lely.project.witness import witness, witnessed
 from lely.step import declared
 from lely.toolkit.documents import ListOf, MapOf, OneOf, Record, Shape, shape_of
 
@@ -40,7 +40,7 @@ class Provider:
         self._own = {name for name in _HOOKS if self.hook(name).get_hookimpls()}
         self._extended = bool(extensions)
         if extensions:
-            self._manager.register(witness(self._own - {_REVIEW}))
+            self._manager.register(guard(self._own - {_REVIEW}))
         for extension in reversed(extensions):  # the last one registered is the outermost
             self._manager.register(extension)
         self._require_members()
@@ -49,7 +49,7 @@ class Provider:
     def has(self, hook: str) -> bool:
         return hook in self._own
 
-    def says(self, flag: str, default: Any = False) -> Any:
+    def flag(self, flag: str, default: Any = False) -> Any:
         """A class attribute, such as `serial` or `plan_only`."""
         return getattr(self.cls, flag, default)
 
@@ -71,7 +71,7 @@ class Provider:
                 lambda: [x for found in self.hook(hook)(**arguments) for x in found]
             )
         if self._extended and self.has(hook):
-            return self._guarded(lambda: witnessed(self.hook(hook), arguments))
+            return self._guarded(lambda: guarded_call(self.hook(hook), arguments))
         return self._guarded(lambda: self.hook(hook)(**arguments)) if self.has(hook) else None
 
     @property
@@ -102,7 +102,7 @@ class Provider:
 
     def _require_members(self) -> None:
         needed = {"lely_option_schema": "Options", "lely_plan": "plan"}
-        if not self.says("plan_only"):
+        if not self.flag("plan_only"):
             needed["lely_apply"] = "apply"
         if self.has("lely_destroy") or self.has("lely_plan_destroy"):
             needed |= {"lely_plan_destroy": "plan_destroy", "lely_destroy": "destroy"}

@@ -12,8 +12,8 @@ import importlib_metadata
 
 from lely import __version__
 from lely.errors import ConfigError, LelyError, did_you_mean
-from lely.project.faults import as_error
 from lely.project.modules import import_file
+from lely.project.plugin_errors import as_error
 
 STEPS = "lely.steps"
 EXTENSIONS = "lely.extensions"

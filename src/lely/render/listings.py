@@ -18,7 +18,7 @@ def wiring(project: Project) -> Iterator[Line]:
     for step in project.steps:
         yield []
         yield [(step.name, "bold"), (f"  {step.uses}", "dim")]
-        for take in step.takes:
+        for take in step.inputs:
             yield [("  takes  ", "dim"), (f"{take.label} ← {take.source}".strip(), "")]
         for known, when in _WHEN.items():
             if names := [output.name for output in step.outputs if output.known == known]:

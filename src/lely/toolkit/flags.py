@@ -14,6 +14,10 @@ class ListLook(StrEnum):
 
 ListFormat = Annotated[ListLook, Option("--format", "-f", help="What to print on stdout.")]
 Profile = Annotated[str | None, Option("--profile", "-p", help="The Databricks profile.")]
+#: Read it with `lely.toolkit.targets.parse_variables`.
+Var = Annotated[
+    list[str] | None, Option("--var", metavar="NAME=VALUE", help="Set a variable for this run.")
+]
 Debug = Annotated[bool, Option("--debug", help="Show tracebacks.")]
 
 

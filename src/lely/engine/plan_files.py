@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from lely.engine.answers import MAX_DEPTH
+from lely.engine.hook_results import MAX_DEPTH
 from lely.engine.records import PLAN_FORMAT, RESULT_FORMAT, Plan, Result, state_of
 from lely.errors import ContractError, Place, Refused
 from lely.toolkit.files import read_bytes

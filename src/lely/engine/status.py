@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from lely.engine import answers
+from lely.engine import hook_results
 from lely.engine.masked import masked
 from lely.engine.records import Happened, ResultItem, ResultOverview, StepStatus
-from lely.engine.session import Prepared, Session
+from lely.engine.session import Session, StepState
 from lely.model import Change, Overview, Skip
 
 _HAPPENED: dict[str, Happened] = {
@@ -17,18 +17,18 @@ _HAPPENED: dict[str, Happened] = {
 }
 
 
-def step_status(session: Session, prepared: Prepared) -> StepStatus:
-    step = prepared.step
+def step_status(session: Session, state: StepState) -> StepStatus:
+    step = state.step
     answer: Overview | Skip
-    if prepared.ctx is None:
-        answer = Skip(f"cannot be listed: {prepared.not_ready}")
+    if state.ctx is None:
+        answer = Skip(f"cannot be listed: {state.not_ready}")
     elif not step.provider.has("lely_overview"):
-        answer = Skip(step.provider.says("nothing_to_list", None) or "nothing to list")
+        answer = Skip(step.provider.flag("nothing_to_list", None) or "nothing to list")
     else:
         answer = session.call(
-            prepared,
+            state,
             "lely_overview",
-            lambda found: answers.expected_or_skip(found, Overview, "overview"),
+            lambda found: hook_results.expected_or_skip(found, Overview, "overview"),
         )
     if isinstance(answer, Skip):
         return StepStatus(step.name, step.uses, note=masked(answer.reason))

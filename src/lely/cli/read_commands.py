@@ -8,13 +8,13 @@ import typer
 
 from lely import api
 from lely.cli import flags
+from lely.cli.ci_report import FOREIGN_CODE, GitHubReport
 from lely.cli.flags import Look
-from lely.cli.reporting import FOREIGN_CODE, GitHubReport
-from lely.cli.watching import Watcher, print_document
-from lely.engine.files import read_plan_or_result
+from lely.cli.progress import Progress, print_document
+from lely.engine.commands import DEFAULT_JOBS
+from lely.engine.git import read_source
 from lely.engine.masked import require_free_of
-from lely.engine.request import DEFAULT_JOBS
-from lely.engine.source import read_source
+from lely.engine.plan_files import read_plan_or_result
 from lely.errors import LelyError, Place
 from lely.project.loading import config_path
 from lely.render.report import plan_marker
@@ -68,7 +68,7 @@ def plan(
             report.say(f"lely planned nothing: {FOREIGN_CODE}.")
             terminal.say(f"Nothing was planned: {FOREIGN_CODE}.")
             return
-        chosen = settings(Watcher(terminal), config, profile, jobs, only, skip)
+        chosen = settings(Progress(terminal), config, profile, jobs, only, skip)
         try:
             made = api.plan(
                 target, destroy=destroy, output=saved_to(output), forbid=report.token, **chosen
@@ -113,7 +113,7 @@ def status(
 ) -> None:
     """List what each step manages."""
     with command("reading", debug=debug, json_errors=look is Look.json) as terminal:
-        chosen = settings(Watcher(terminal), config, profile, jobs, only, skip)
+        chosen = settings(Progress(terminal), config, profile, jobs, only, skip)
         print_document(terminal, api.status(target, **chosen), look)
 
 
@@ -133,7 +133,7 @@ def drift(
         report = GitHubReport(terminal, github)
         if report.is_foreign:
             raise LelyError(FOREIGN_CODE)
-        found = api.drift(target, **settings(Watcher(terminal), config, profile, jobs, only, skip))
+        found = api.drift(target, **settings(Progress(terminal), config, profile, jobs, only, skip))
         print_document(terminal, found, look)
         report.publish(found)
     if found.drifted:

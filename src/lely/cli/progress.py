@@ -22,7 +22,7 @@ def print_document(
         terminal.document(render(document, "json" if look is Look.json else "md"))
 
 
-class Watcher(Observer):
+class Progress(Observer):
     """Draws progress in place at a terminal, and as plain lines elsewhere."""
 
     def __init__(self, terminal: Terminal, *, yes: bool = False) -> None:

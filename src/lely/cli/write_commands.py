@@ -9,13 +9,13 @@ import typer
 
 from lely import api
 from lely.cli import flags
+from lely.cli.ci_report import FOREIGN_CODE, GitHubReport
 from lely.cli.flags import Look
-from lely.cli.looking import settings
-from lely.cli.reporting import FOREIGN_CODE, GitHubReport
-from lely.cli.watching import Watcher, print_document
+from lely.cli.progress import Progress, print_document
+from lely.cli.read_commands import settings
+from lely.engine.commands import DEFAULT_JOBS
 from lely.engine.journal import Journal
 from lely.engine.records import Kind
-from lely.engine.request import DEFAULT_JOBS
 from lely.errors import LelyError, Refused, UsageError
 from lely.render import render
 from lely.toolkit.commands import command
@@ -37,30 +37,30 @@ def run(
     output: Path | None = None,
     github: bool = False,
     until_exit: bool = True,
-) -> Iterator[Watcher]:
+) -> Iterator[Progress]:
     """Around a run: however it ends, its result is saved, printed and published."""
     with command(
         "reading", debug=debug, exit_code=refusals_exit_with_2, until_exit=until_exit
     ) as terminal:
-        watcher, report = Watcher(terminal, yes=yes), GitHubReport(terminal, github)
+        progress, report = Progress(terminal, yes=yes), GitHubReport(terminal, github)
         try:
             if report.is_foreign:
                 raise Refused(FOREIGN_CODE, code="fork")
-            yield watcher
+            yield progress
         except BaseException as error:
-            if watcher.result is None:
-                Journal(kind, None, watcher).end(error)
+            if progress.result is None:
+                Journal(kind, None, progress).end(error)
             raise
         finally:
-            assert watcher.result
+            assert progress.result
             try:
                 if output:
-                    terminal.document(render(watcher.result, "json"), output)
+                    terminal.document(render(progress.result, "json"), output)
             except LelyError as error:  # what ran has run, so the exit code stays
                 terminal.say(f"warning: {error}", "yellow")
-            if watcher.result.steps or look is not Look.rich:
-                print_document(terminal, watcher.result, look)
-            report.publish(watcher.result)
+            if progress.result.steps or look is not Look.rich:
+                print_document(terminal, progress.result, look)
+            report.publish(progress.result)
 
 
 def _require_apart(file: Path | None, output: Path | None) -> None:
@@ -87,14 +87,14 @@ def apply(
 ) -> None:
     """Run a saved plan, or plan a target and run that."""
     _require_apart(file, output)
-    with run("apply", look, yes, debug, output, github) as watcher:
+    with run("apply", look, yes, debug, output, github) as progress:
         api.apply(
             file,
             target=target,
             allow_destructive=allow_destructive,
             allow=allow or (),
             start=start,
-            **settings(watcher, config, profile, jobs, only, skip),
+            **settings(progress, config, profile, jobs, only, skip),
         )
 
 
@@ -113,8 +113,8 @@ def destroy(
 ) -> None:
     """Remove what the steps made, the last step first."""
     _require_apart(file, output)
-    with run("destroy", look, yes, debug, output, github) as watcher:
-        api.destroy(file, target=target, start=start, **settings(watcher, config, profile, jobs))
+    with run("destroy", look, yes, debug, output, github) as progress:
+        api.destroy(file, target=target, start=start, **settings(progress, config, profile, jobs))
 
 
 def restore(
@@ -133,6 +133,6 @@ def restore(
     debug: Debug = False,
 ) -> None:
     """Undo drift. Deletes nothing, and leaves changes in the source to apply."""
-    with run("restore", look, yes, debug, output, github) as watcher:
-        chosen = settings(watcher, config, profile, jobs, only, skip)
+    with run("restore", look, yes, debug, output, github) as progress:
+        chosen = settings(progress, config, profile, jobs, only, skip)
         api.restore(target, allow_destructive=allow_destructive, allow=allow or (), **chosen)

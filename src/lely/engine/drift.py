@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from lely.engine import answers
+from lely.engine import hook_results
 from lely.engine.masked import masked
 from lely.engine.records import StepDrift
-from lely.engine.session import Prepared, Session
+from lely.engine.session import Session, StepState
 from lely.model import (
     DESTRUCTIVE_ACTIONS,
     Cause,
@@ -18,21 +18,21 @@ from lely.model import (
 from lely.toolkit.text import count
 
 
-def step_drift(session: Session, prepared: Prepared) -> StepDrift:
-    step = prepared.step
-    answer = _reconcile(session, prepared)
+def step_drift(session: Session, state: StepState) -> StepDrift:
+    step = state.step
+    answer = _reconcile(session, state)
     found = Reconciliation() if isinstance(answer, Skip) else answer
     explained = {difference.key for difference in found.differences}
     differences = [
         *found.differences,
         *(
             _unexplained(change)
-            for change in prepared.plan.changes
+            for change in state.plan.changes
             if change.action != "run" and change.key not in explained
         ),
     ]
-    if prepared.not_ready:
-        differences.append(Difference(step.name, "unchecked", prepared.not_ready))
+    if state.not_ready:
+        differences.append(Difference(step.name, "unchecked", state.not_ready))
     return StepDrift(
         step.name, step.uses, None, masked(tuple(differences)), found.in_sync, masked(found.notes)
     )
@@ -43,33 +43,33 @@ def _unexplained(change: Change) -> Difference:
     return Difference(change.key, cause, change.summary, change.detail)
 
 
-def restore_plan(session: Session, prepared: Prepared) -> StepPlan | Skip:
-    found = _reconcile(session, prepared)
+def restore_plan(session: Session, state: StepState) -> StepPlan | Skip:
+    found = _reconcile(session, state)
     if isinstance(found, Skip):
         return found
     causes = {difference.key: difference.cause for difference in found.differences}
     changes = tuple(
         # With no known cause it may be someone's work that gets overwritten.
         replace(change, destructive=True) if cause == "unknown" else change
-        for change in prepared.plan.changes
+        for change in state.plan.changes
         if (cause := causes.get(change.key)) in ("missing", "target", "unknown")
         and change.action not in (*DESTRUCTIVE_ACTIONS, "run")
     )
-    left = len(prepared.plan.changes) - len(changes)
-    if changes and left and not prepared.step.provider.says("selective"):
+    left = len(state.plan.changes) - len(changes)
+    if changes and left and not state.step.provider.flag("selective"):
         return Skip(f"it cannot undo its drift without also making {count(left, 'other change')}")
     notes = (f"{count(left, 'other change')} left to `lely apply`",) if left else ()
-    return replace(prepared.plan, changes=changes, notes=prepared.plan.notes + notes, view=None)
+    return replace(state.plan, changes=changes, notes=state.plan.notes + notes, view=None)
 
 
-def _reconcile(session: Session, prepared: Prepared) -> Reconciliation | Skip:
-    if not prepared.step.provider.has("lely_reconcile"):
+def _reconcile(session: Session, state: StepState) -> Reconciliation | Skip:
+    if not state.step.provider.has("lely_reconcile"):
         return Skip("it cannot tell drift from a change in the source")
-    if prepared.not_ready:
-        return Skip(prepared.not_ready)
+    if state.not_ready:
+        return Skip(state.not_ready)
     return session.call(
-        prepared,
+        state,
         "lely_reconcile",
-        lambda answer: answers.expected_or_skip(answer, Reconciliation, "reconcile"),
-        plan=prepared.plan,
+        lambda answer: hook_results.expected_or_skip(answer, Reconciliation, "reconcile"),
+        plan=state.plan,
     )

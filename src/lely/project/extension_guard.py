@@ -31,7 +31,7 @@ class _Call:
 _call: ContextVar[_Call] = ContextVar("call")
 
 
-def witness(hooks: Iterable[str]) -> object:
+def guard(hooks: Iterable[str]) -> object:
     """A plugin to register before the extensions, so that it is the innermost wrapper."""
 
     @hookimpl(wrapper=True)
@@ -48,10 +48,10 @@ def witness(hooks: Iterable[str]) -> object:
         call.answer_contents = repr(call.answer)
         return call.answer
 
-    return type("Witness", (), dict.fromkeys(hooks, staticmethod(watch)))()
+    return type("Guard", (), dict.fromkeys(hooks, staticmethod(watch)))()
 
 
-def witnessed(hook: pluggy.HookCaller, arguments: dict[str, Any]) -> Any:
+def guarded_call(hook: pluggy.HookCaller, arguments: dict[str, Any]) -> Any:
     """Call a hook through the extensions."""
     changes_things = hook.name in ("lely_apply", "lely_destroy")
     call = _Call(arguments.get("plan"), repr(arguments.get("plan")))

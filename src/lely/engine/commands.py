@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from lely.engine import approval, overviews, planning, reconciling
-from lely.engine.code import code_digests, digests
-from lely.engine.files import read_plan
+from lely.engine import approval, drift, planning, status
+from lely.engine.code_digests import code_digests, digests
+from lely.engine.git import read_source
 from lely.engine.journal import Journal
 from lely.engine.lock import locked
 from lely.engine.masked import require_free_of
 from lely.engine.observer import Observer
+from lely.engine.plan_files import read_plan
 from lely.engine.records import (
     Drift,
     Kind,
@@ -29,8 +30,7 @@ from lely.engine.records import (
 )
 from lely.engine.running import Run
 from lely.engine.selection import left_out, with_sources
-from lely.engine.session import Prepared, Session
-from lely.engine.source import read_source
+from lely.engine.session import Session, StepState
 from lely.engine.walk import walk
 from lely.errors import LelyError, Refused, UsageError
 from lely.project.loading import Project, ProjectStep, config_path, load_project
@@ -43,7 +43,7 @@ DEFAULT_JOBS = 8
 
 
 @dataclass(frozen=True)
-class Request:
+class Command:
     config: Path | str | Project | None = None
     profile: str | None = None
     jobs: int = DEFAULT_JOBS
@@ -61,8 +61,8 @@ class Request:
         source, code = read_source(self.project.root, file), code_digests(self.project)
         session = self._session(target)
         plan = self._plan(session, kind, skipped)
-        for prepared in session.prepared.values():
-            require_free_of(forbid, prepared.plan)
+        for state in session.states.values():
+            require_free_of(forbid, state.plan)
         return msgspec.structs.replace(plan, source=source, code=code)
 
     def context(self, target: str, uses: str, name: str | None) -> Context[Any]:
@@ -82,7 +82,7 @@ class Request:
         skipped, session = self._left_out(target), self._session(target)
         steps = self._each(
             skipped,
-            lambda step: overviews.step_status(session, session.prepare(step, "status")),
+            lambda step: status.step_status(session, session.prepare(step, "status")),
             lambda step: StepStatus(step.name, step.uses, f"skipped: {skipped[step.name]}"),
         )
         return Status(target, session.workspace, steps)
@@ -91,7 +91,7 @@ class Request:
         skipped, session = self._left_out(target), self._session(target)
         steps = self._each(
             skipped,
-            lambda step: reconciling.step_drift(session, session.prepare(step, "apply")),
+            lambda step: drift.step_drift(session, session.prepare(step, "apply")),
             lambda step: StepDrift(step.name, step.uses, skipped[step.name]),
         )
         drifted = any(one.cause != "unchecked" for step in steps for one in step.differences)
@@ -163,7 +163,7 @@ class Request:
         if not steps:
             raise Refused(f"no step runs for target '{target}'")
         for step in steps:
-            if kind != "destroy" and step.provider.says("plan_only"):
+            if kind != "destroy" and step.provider.flag("plan_only"):
                 raise Refused(f"step '{step.name}' can only be planned")
 
     def _session(self, target: str) -> Session:
@@ -189,7 +189,7 @@ class Request:
 
     def _without(self, plan: Plan, skipped: dict[str, str]) -> Plan:
         steps = tuple(
-            planning.record(Prepared(step, {}, skipped=skipped[step.name]))
+            planning.record(StepState(step, {}, skipped=skipped[step.name]))
             if step.name in skipped
             else planned
             for step, planned in zip(self.project.steps, plan.steps, strict=True)
