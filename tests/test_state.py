@@ -8,12 +8,14 @@ from lely_kit.projects import wait_until
 from lely_kit.s3 import minio
 
 from lely.errors import LelyError, Refused
-from lely.toolkit.state import State, buckets, open_store
+from lely.toolkit import lease
+from lely.toolkit.state import State, open_store
 
 HOLDER = """
 import pathlib, sys, time
-from lely.toolkit.state import State, buckets, open_store
-buckets.LEASE_SECONDS = 2
+from lely.toolkit import lease
+from lely.toolkit.state import State, open_store
+lease.LEASE_SECONDS = 2
 store = open_store(sys.argv[1], pathlib.Path(), {}, remote=True)
 with State(store, "../a", int, 1).locked() as held:
     held.save(1)
@@ -96,7 +98,7 @@ def test_a_write_from_elsewhere_is_not_overwritten(bucket, project):
 
 
 def test_a_run_that_lost_its_lease_does_not_write(bucket, project, monkeypatch):
-    monkeypatch.setattr(buckets, "LEASE_SECONDS", 0.3)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.3)
     state = state_at(bucket, project)
     with state.locked() as held:
         obstore.store.from_url(bucket).put(f"{state.location.rpartition('/')[2]}.lock", b"{}")
@@ -112,7 +114,7 @@ def test_a_read_that_fails_is_never_missing_state(bucket, project, monkeypatch):
         with pytest.raises(LelyError):
             state_at(location, project).read()
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy-wrong")
-    with pytest.raises(LelyError, match="cannot use the state"):
+    with pytest.raises(LelyError, match="SignatureDoesNotMatch"):
         state_at(bucket, project).read()
 
 

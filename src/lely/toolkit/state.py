@@ -11,8 +11,8 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from lely.errors import LelyError, Place
-from lely.toolkit.state.stores import Folder, Store
+from lely.errors import LelyError, Place, Refused
+from lely.toolkit.stores import Folder, Store, Stored, store_at
 
 T = TypeVar("T")
 
@@ -43,17 +43,27 @@ class State(Generic[T]):
     @contextmanager
     def locked(self) -> Iterator[Held[T]]:
         """Read and write under the lock. Raises `Refused` if another run holds it."""
-        with self._store.locked(self._file) as (content, write):
-            yield Held(self._decoded(content), lambda value: write(self._encoded(value)))
+        with self._store.locked(f"{self._file}.lock", self.location) as lock:
+            seen = self._store.read(self._file)
+
+            def save(value: T) -> None:
+                nonlocal seen
+                lock.check()
+                if not (written := self._store.replace(self._file, self._encoded(value), seen)):
+                    message = "another run wrote this meanwhile"
+                    raise Refused(message, place=Place(self.location), code="locked")
+                seen = written
+
+            yield Held(self._decoded(seen), save)
 
     def _encoded(self, value: T) -> bytes:
         return msgspec.json.format(msgspec.json.encode({"version": self._version, "state": value}))
 
-    def _decoded(self, content: bytes | None) -> T | None:
-        if content is None:
+    def _decoded(self, stored: Stored | None) -> T | None:
+        if stored is None:
             return None
         try:
-            document = json.loads(content)
+            document = json.loads(stored.content)
             if document["version"] != self._version:
                 raise ValueError(f"it has version {document['version']}, not {self._version}")
             return msgspec.convert(document["state"], self._kind)
@@ -72,13 +82,4 @@ def open_store(location: str | None, root: Path, env: Mapping[str, str], *, remo
         )
     if location is None:
         return Folder(root / ".lely" / "state", ignored=root / ".lely")
-    if "://" not in location:
-        return Folder(root / location)
-    try:
-        from lely.toolkit.state.buckets import Bucket
-    except ModuleNotFoundError:
-        suggestion = "Install lely's `state` extra, which is the package obstore."
-        raise LelyError(
-            "state at a URL needs obstore", suggestion=suggestion, code="state"
-        ) from None
-    return Bucket(location)
+    return store_at(location, root)
