@@ -13,8 +13,7 @@ REPOSITORY = Path(__file__).parent.parent
 least = {}
 for file in (REPOSITORY / "pyproject.toml", *REPOSITORY.glob("plugins/*/pyproject.toml")):
     project = tomllib.loads(file.read_text(encoding="utf-8"))["project"]
-    lines = project["dependencies"] + project.get("optional-dependencies", {}).get("state", [])
-    for needs in map(Requirement, lines):
+    for needs in map(Requirement, project["dependencies"]):
         if not needs.name.startswith("lely"):
             (bound,) = [Version(it.version) for it in needs.specifier if it.operator == ">="]
             name = needs.name.lower()
