@@ -138,7 +138,7 @@ def test_a_second_run_is_locked_out_and_ctrl_c_ends_a_wait(site, fabric, tmp_pat
     with site.project.start("lely", "apply", "-t", "prod", "--yes") as run:
         wait_until(lambda: fabric.writes)
         fabric.operation_seconds = 0
-        assert "another run holds" in site.lely("apply", cwd=tmp_path, code=2).err
+        assert "another run is changing" in site.lely("apply", cwd=tmp_path, code=2).err
         run.terminate()
         run.communicate(timeout=60)
     assert run.returncode == 143

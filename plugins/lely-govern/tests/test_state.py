@@ -89,7 +89,7 @@ def test_a_killed_run_ends_as_one_that_was_not(remote):
 def test_a_locked_state_refuses_a_second_run(local):
     store = open_store(None, local.project.root, {}, remote=False)
     with State(store, "govern/access/dev", dict, version=1).locked():
-        assert "another run holds" in local.refused()
+        assert "another run is changing" in local.refused()
     assert not local.live("sales")
 
 
