@@ -15,8 +15,8 @@ from stevin_kit.warehouse import READS
 
 from lely.errors import LelyError, Refused
 from stevin import api
-from stevin.backends.databricks import history
 from stevin.backends.lakehouse import delta, records, rows
+from stevin.backends.sql import history
 from stevin.model import Check, Mask
 from stevin.model import operations as op
 from stevin.running.executor import locked

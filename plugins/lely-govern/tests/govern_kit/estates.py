@@ -5,7 +5,7 @@ import yaml
 from stevin import api
 from stevin.model import Column, Function, Ref, Schema, Table, parse_type
 from stevin.model import operations as op
-from stevin.sql.statements import statement
+from stevin.sql.dialects.databricks import DATABRICKS
 
 
 def role(name, *permissions, **more):
@@ -84,7 +84,7 @@ class Estate:
     def by_hand(self, kind, name, operation):
         """Change the target as someone else would."""
         if self.account:
-            self.account.sql(statement(Ref(kind, name), operation)[1])
+            self.account.sql(DATABRICKS.statement(Ref(kind, name), operation))
         else:
             api.lakehouse(self.project.root / "lake").run(Ref(kind, name), operation)
 

@@ -6,6 +6,7 @@ backend = connect(project, target)
 apply(plan(project, target, backend), backend)
 """
 
+import dataclasses
 import os
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
@@ -13,12 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from lely.errors import ConfigError, LelyError, Refused, raise_all
+from lely.errors import ConfigError, LelyError, raise_all
 from lely.toolkit.documents import SchemaWriter, shape_of
 from stevin.adoption.adopt import Adoption, adoption
 from stevin.adoption.rehearsal import Rehearsal, rehearsal
 from stevin.adoption.schema_import import Imported, import_schema
 from stevin.backends.protocol import Backend, RunRecord, StepRecord
+from stevin.backends.registry import Caller, kind_of, open_backend
 from stevin.errors import StalePlan
 from stevin.model.plans import Plan, Settings
 from stevin.model.relations import Ref, Relation, Table, View
@@ -88,9 +90,7 @@ __all__ = [
 
 def lakehouse(folder: Path, *, parallel: int = 8, root: Path | None = None) -> Backend:
     """The local back end. Plans name the folder from `root`, so that they fit any checkout."""
-    from stevin.backends.lakehouse.backend import LocalBackend
-
-    return LocalBackend(folder, parallel, shown=os.path.relpath(folder, root) if root else None)
+    return open_backend(Target("", lakehouse=folder), Caller(root, parallel=parallel))
 
 
 def warehouse(
@@ -101,9 +101,8 @@ def warehouse(
     parallel: int = 8,
 ) -> Backend:
     """The Databricks back end."""
-    from stevin.backends.databricks.backend import DatabricksBackend
-
-    return DatabricksBackend(connection, warehouse_id, history_schema, parallel)
+    target = Target("", warehouse_id=warehouse_id, history_schema=history_schema)
+    return open_backend(target, Caller(connection=connection, parallel=parallel))
 
 
 def connect(
@@ -117,45 +116,17 @@ def connect(
     parallel: int = 8,
 ) -> Backend:
     """The target's back end. Without a `connection`, it signs in as the Databricks SDK would."""
-    if target.lakehouse:
-        if warehouse_id or profile:
-            raise LelyError(
-                f"target '{target.name}' is a lakehouse, and takes no warehouse or profile"
-            )
-        return lakehouse(target.lakehouse, parallel=parallel, root=project.root)
-    if not target.resolved:
-        problem = f"the bundle's names for '{target.name}' may be others in the workspace"
-        raise LelyError(problem, suggestion="Get the target from `project.resolve`.")
-    warehouse_id = warehouse_id or target.warehouse_id or env.get("DATABRICKS_WAREHOUSE_ID")
-    if not (warehouse_id or target.warehouse_name):
-        raise LelyError(
-            f"target '{target.name}' has neither a warehouse nor a lakehouse",
-            suggestion="Give it `warehouse_id` or `lakehouse`, or set DATABRICKS_WAREHOUSE_ID.",
+    kind = kind_of(target)
+    if warehouse_id or profile:
+        if not kind.needs_workspace:
+            problem = f"target '{target.name}' is {kind.label}, and takes no warehouse or profile"
+            raise LelyError(problem)
+        target = dataclasses.replace(
+            target,
+            warehouse_id=warehouse_id or target.warehouse_id,
+            profile=profile or target.profile,
         )
-    from lely.databricks import same_host, sign_in
-
-    profile = profile or target.profile
-    host = None if profile else target.host
-    if host and env.get("DATABRICKS_TOKEN"):
-        env = {"DATABRICKS_HOST": host, **env}
-    connection = connection or sign_in(env, profile, only=host)
-    if connection is None:
-        hint = "Name a profile, or set DATABRICKS_HOST and its credentials."
-        raise LelyError("there are no Databricks credentials", suggestion=hint, code="sign-in")
-    if host and not same_host(host, connection.host):
-        problem = f"the bundle's target is on {host}, and this run reaches {connection.host}"
-        raise Refused(problem, code="wrong-host")
-    warehouse_id = warehouse_id or _warehouse_called(target.warehouse_name, connection)
-    return warehouse(
-        connection, warehouse_id, history_schema=target.history_schema, parallel=parallel
-    )
-
-
-def _warehouse_called(name: str | None, connection: "Connection") -> str:
-    listed = connection.http.get("/api/2.0/sql/warehouses").get("warehouses") or ()
-    if len(found := [str(it["id"]) for it in listed if it.get("name") == name]) != 1:
-        raise LelyError(f"the bundle looks up the warehouse '{name}', and there are {len(found)}")
-    return found[0]
+    return kind.open(target, Caller(project.root, env, connection, parallel))
 
 
 def validate(project: Project, target: Target, paths: Sequence[Path] = ()) -> Specs:

@@ -21,6 +21,7 @@ from lely.model import (
 )
 from lely.step import Context
 from stevin import api
+from stevin.backends.registry import kind_of
 from stevin.errors import NotThereYet
 from stevin.model.state import digest
 from stevin.render import formats
@@ -57,7 +58,7 @@ def opened(
     target = project.resolve(
         options.target or ctx.target, env=ctx.env, profile=getattr(ctx.databricks, "profile", None)
     )
-    if not (target.lakehouse or ctx.connection):
+    if kind_of(target).needs_workspace and not ctx.connection:
         raise LelyError(
             f"stevin's target '{target.name}' is on Databricks, and this run is not signed in",
             suggestion="Name a profile with -p, or give the target a `lakehouse`.",

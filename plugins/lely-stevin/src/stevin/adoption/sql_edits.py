@@ -13,7 +13,9 @@ from stevin.model.types import by_name
 from stevin.planning import differ
 from stevin.specs.project import VARIABLE, expanded
 from stevin.specs.yaml_writer import Spelling
-from stevin.sql import ddl, statements
+from stevin.sql import ddl
+from stevin.sql.dialects.clauses import column_sql, row_filter_sql
+from stevin.sql.dialects.databricks import DATABRICKS
 
 
 class _Edit(NamedTuple):
@@ -49,16 +51,14 @@ def _in_create(cursor: Cursor, old: Relation, new: Relation) -> Iterator[_Edit]:
     ddl.read_head(cursor)
     if isinstance(old, Table) and isinstance(new, Table):
         yield from _in_brackets(cursor, new)
-        options = statements.table_options(replace(new, constraints=()))
-        if options != statements.table_options(replace(old, constraints=())) or (
+        options = DATABRICKS.table_options(replace(new, constraints=()))
+        if options != DATABRICKS.table_options(replace(old, constraints=())) or (
             old.row_filter != new.row_filter
         ):
-            row_filter = (
-                f" WITH {statements.row_filter_sql(new.row_filter)}" if new.row_filter else ""
-            )
+            row_filter = f" WITH {row_filter_sql(new.row_filter)}" if new.row_filter else ""
             yield _rest(cursor, f" {options}{row_filter}")
-    elif isinstance(new, View | Function) and statements.create(old) != statements.create(new):
-        ddl.read_head(fresh := Cursor(statements.create(new)))
+    elif isinstance(new, View | Function) and DATABRICKS.create(old) != DATABRICKS.create(new):
+        ddl.read_head(fresh := Cursor(DATABRICKS.create(new)))
         yield _rest(cursor, fresh.text[fresh.done_up_to :])
     elif old.comment != new.comment:
         while not (cursor.done or cursor.sees("COMMENT")):
@@ -95,7 +95,7 @@ def _in_brackets(cursor: Cursor, new: Table) -> Iterator[_Edit]:
         wanted = column and missing.pop(column.name.lower(), None)
         stays = bool(wanted) if column else holds
         if wanted and not (holds and replace(wanted, tags={}) == column):
-            edits.append(_Edit(start, end, statements.column_sql(wanted)))
+            edits.append(_Edit(start, end, column_sql(wanted)))
         elif not stays:
             edits.append(_removal(text, start, end))
         if comma is not None and not (stays and kept_one):
@@ -103,7 +103,7 @@ def _in_brackets(cursor: Cursor, new: Table) -> Iterator[_Edit]:
         last_column = end if wanted else last_column
         kept_one, comma = kept_one or stays, cursor.next.start
     cursor.expect(")")
-    added = "".join(gap + statements.column_sql(column) for column in missing.values())
+    added = "".join(gap + column_sql(column) for column in missing.values())
     if last_column is None:
         yield _Edit(first, end, added.removeprefix(gap))
     else:

@@ -7,7 +7,7 @@ from stevin.model.relations import Relation, Table
 from stevin.planning import differ
 from stevin.specs.yaml_writer import Spelling
 from stevin.sql import ddl
-from stevin.sql.statements import create, statement
+from stevin.sql.dialects.databricks import DATABRICKS
 
 #: What a SQL spec can say after its CREATE.
 _AMENDING = (op.SetTags, op.Grant, op.AddConstraint, op.SetOwner)
@@ -15,7 +15,7 @@ _AMENDING = (op.SetTags, op.Grant, op.AddConstraint, op.SetOwner)
 
 def sql_text(relation: Relation, spelling: Spelling) -> str:
     bare = replace(relation, constraints=()) if isinstance(relation, Table) else relation
-    script = f"{create(bare)};\n"
+    script = f"{DATABRICKS.create(bare)};\n"
     text = spelling.sql(script + amendments(relation, ddl.read_script(script)))
     if relation.kind == "schema" and spelling.variable:  # its name has only two parts
         return text.replace(f" `{spelling.catalog}`.", f" `{spelling.name(spelling.catalog)}`.")
@@ -26,7 +26,7 @@ def amendments(wanted: Relation, said: Relation) -> str:
     """The statements that add what a script does not say yet."""
     operations = (edit.operation for edit in differ.edits(wanted, said))
     return "".join(
-        f"{statement(wanted.ref, operation)[1]};\n"
+        f"{DATABRICKS.statement(wanted.ref, operation)};\n"
         for operation in operations
         if isinstance(operation, _AMENDING)
     )

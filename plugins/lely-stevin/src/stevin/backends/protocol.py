@@ -108,6 +108,9 @@ class Backend(Protocol):
     def commits(self, table: str, after: int | None = None) -> list[Commit]:
         """The commits after a version, oldest first; without one, the latest alone."""
 
+    def statement(self, ref: Ref, operation: Operation) -> str:
+        """The SQL that a plan shows for an operation that is not refused. It does no I/O."""
+
     def run(self, ref: Ref, operation: Operation) -> None: ...
 
     def cancel(self) -> None:

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from lely.toolkit.text import some
 from stevin.model import operations as op
-from stevin.model import state
+from stevin.model import state, titles
 from stevin.model.evolution import evolve
 from stevin.model.plans import Abilities, Change, Risk, Settings, Step
 from stevin.model.relations import Function, Ref, Relation, Table, View
 from stevin.model.state import Facts, Snapshot, properties_of
 from stevin.planning import differ
 from stevin.planning.differ import Edit
-from stevin.sql.statements import statement
+from stevin.sql.dialects.databricks import DATABRICKS
 
 R = TypeVar("R", bound=Relation)
 
@@ -62,7 +62,8 @@ class Steps(Generic[R]):
     ) -> None:
         """Add a step. Without changes it serves the latest one, unless it says `change=-1`."""
         self.changes += changes
-        title, sql = statement(self.now.ref, operation)
+        title = titles.title(self.now.ref, operation)
+        sql = DATABRICKS.statement(self.now.ref, operation)
         if isinstance(self.now, Table) and not more.get("refusal"):
             more["refusal"] = self.situation.abilities.objection(self.now, operation)
         self._add(

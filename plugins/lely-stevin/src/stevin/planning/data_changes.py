@@ -30,8 +30,8 @@ from stevin.planning import differ
 from stevin.planning.differ import Retype
 from stevin.sql import conversions
 from stevin.sql.conversions import cast, converted
+from stevin.sql.dialects.clauses import seed_values
 from stevin.sql.expressions import columns_read, following_renames, substituted
-from stevin.sql.statements import seed_values
 
 _TRUTHS = {
     "true": "true",

@@ -17,7 +17,7 @@ from stevin.planning.data_changes import RowWork, foreign_rows, seed_load, type_
 from stevin.planning.desired_state import reads_any
 from stevin.planning.differ import Edit
 from stevin.sql import conversions
-from stevin.sql.statements import counting
+from stevin.sql.dialects.clauses import counting
 
 _FEATURES = {
     "columnMapping": (

@@ -8,7 +8,6 @@ from stevin.backends.protocol import Backend, History, StepRecord
 from stevin.model.operations import Restore
 from stevin.model.relations import Ref, Table
 from stevin.running.executor import locked, now, recorded
-from stevin.sql.statements import statement
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def rollback(backend: Backend, target: str, run_id: str) -> list[RestorePoint]:
                 raise_all(_refusals(point, backend))
                 ref, restore, started = Ref("table", point.table), Restore(point.version), now()
                 backend.run(ref, restore)
-                sql = statement(ref, restore)[1]
+                sql = backend.statement(ref, restore)
                 history.add(
                     StepRecord(own_id, number, point.table, sql, "succeeded", started, now())
                 )

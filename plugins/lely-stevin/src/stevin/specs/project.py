@@ -24,6 +24,8 @@ class TargetEntry:
     vars: Mapping[str, str] = field(default_factory=dict)
     #: A folder of Delta tables, in place of a workspace.
     lakehouse: str | None = None
+    #: A Spark Connect server, as `sc://HOST:PORT`. `${env.NAME}` stands for a variable's value.
+    spark: str | None = field(default=None, repr=False)
     #: The SQL warehouse that runs the statements.
     warehouse_id: str | None = None
     #: A profile in ~/.databrickscfg.
@@ -34,8 +36,14 @@ class TargetEntry:
     default: bool = False
 
     def __post_init__(self) -> None:
-        if self.lakehouse and (self.warehouse_id or self.profile):
-            raise ConfigError("a target has either a lakehouse, or a warehouse_id and profile")
+        if sum(map(bool, (self.lakehouse, self.spark, self.warehouse_id or self.profile))) > 1:
+            raise ConfigError(
+                "a target has either a lakehouse, or spark, or a warehouse_id and profile"
+            )
+
+    @property
+    def on_databricks(self) -> bool:
+        return not (self.lakehouse or self.spark)
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class ProjectFile:
     name: str | None = None
     #: Files and folders of specs.
     specs: tuple[str, ...] = ("tables",)
-    #: `catalog.schema` for the lock and the record of runs on Databricks.
+    #: `catalog.schema` for the lock and the record of runs on Databricks or Spark.
     history_schema: Located[str] | None = None
     #: The mode of each `catalog.schema` that differs from its target's.
     schemas: Mapping[str, Located[Mode]] = field(default_factory=dict)
@@ -87,6 +95,8 @@ class Target:
     warehouse_name: str | None = None
     #: False while a bundle's names are only those of its files.
     resolved: bool = True
+    #: As written. It may hold a token.
+    spark: str | None = field(default=None, repr=False)
 
 
 class UndefinedVariable(ConfigError):
@@ -143,7 +153,7 @@ class Project:
             raise defaults[1].node.error("only one target can be the default")
         bundle = Bundle.load(path.absolute().parent / file.bundle) if file.bundle else None
         for name, entry in file.targets.items():
-            is_local = entry.value and entry.value.lakehouse
+            is_local = entry.value and not entry.value.on_databricks
             if bundle and name not in bundle.targets and not is_local:
                 problem, hint = (
                     f"the bundle has no target '{name}'",
@@ -216,12 +226,12 @@ class Project:
         """The target to connect to. For a bundle this asks the Databricks CLI, if there is one."""
         name = self._target_name(name)
         entry = self.targets[name]
-        if self.bundle and not entry.lakehouse and (program := find_cli(env)):
+        if self.bundle and entry.on_databricks and (program := find_cli(env)):
             from lely.databricks import DatabricksCli
 
             cli = DatabricksCli((program,), profile or entry.profile, env)
             return self._target(name, self.bundle.ask(name, env, cli))
-        return self._target(name, self._from_files(name, env, exact=not entry.lakehouse))
+        return self._target(name, self._from_files(name, env, exact=entry.on_databricks))
 
     def _target_name(self, name: str | None) -> str:
         name = name or self.default
@@ -248,7 +258,7 @@ class Project:
             variables,
             self.root / Path(entry.lakehouse).expanduser() if entry.lakehouse else None,
             entry.warehouse_id or bundle.variables.get("warehouse_id"),
-            entry.profile or (None if entry.lakehouse else bundle.profile),
+            entry.profile or (bundle.profile if entry.on_databricks else None),
             entry.mode,
             {
                 _name(key, mode.node.key_place, variables): mode.value
@@ -258,6 +268,7 @@ class Project:
             owners | dict.fromkeys(bundle.declared, "the bundle"),
             bundle.host,
             bundle.warehouse_name,
+            spark=entry.spark,
         )
 
 

@@ -202,7 +202,7 @@ def undrop(bench: Bench) -> None:
 
 
 def lock(bench: Bench) -> None:
-    from stevin.backends.databricks.history import DeltaHistory
+    from stevin.backends.sql.history import DeltaHistory
 
     def take(run: str) -> bool:
         with suppress(Locked):

@@ -67,7 +67,7 @@ class Bench:
             self.backend.warehouse.write(self.sql(text))
 
     def works(self, *statements: str) -> None:
-        from stevin.backends.databricks.warehouse import StatementFailed
+        from stevin.backends.sql.engine import StatementFailed
 
         try:
             self.given(*statements)

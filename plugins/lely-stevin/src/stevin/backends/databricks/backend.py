@@ -10,37 +10,34 @@ from msgspec.structs import replace
 from lely.databricks import Connection
 from lely.toolkit.threads import each
 from stevin.backends.databricks.findings import Findings, checks_in
-from stevin.backends.databricks.history import DeltaHistory
 from stevin.backends.databricks.policies import policies_on
 from stevin.backends.databricks.survey import Survey, paged
-from stevin.backends.databricks.warehouse import StatementFailed, Warehouse
-from stevin.backends.protocol import History, with_references
-from stevin.errors import BackendError
+from stevin.backends.databricks.warehouse import Warehouse
+from stevin.backends.protocol import with_references
+from stevin.backends.sql.backend import SqlBackend
+from stevin.backends.sql.engine import StatementFailed
 from stevin.model.evolution import in_order
-from stevin.model.operations import Operation
 from stevin.model.plans import Abilities
-from stevin.model.relations import Check, ForeignKey, Ref, Relation, Table, View
+from stevin.model.relations import Check, ForeignKey, Relation, Table, View
 from stevin.model.sqltext import Cursor, full_name
-from stevin.model.state import Commit, Live, Snapshot, own_properties
+from stevin.model.state import Live, Snapshot, own_properties
 from stevin.sql import ddl
-from stevin.sql.statements import counting, statement
+from stevin.sql.dialects.databricks import DATABRICKS
 
 #: How a workspace that has no attribute-based policies answers when asked for them.
 _NO_POLICIES = ("PARSE_SYNTAX_ERROR",)
 
 
-class DatabricksBackend:
+class DatabricksBackend(SqlBackend):
     abilities = Abilities()
 
     def __init__(
         self, connection: Connection, warehouse_id: str, history_schema: str | None, parallel: int
     ) -> None:
-        self.connection, self.parallel = connection, parallel
+        self.connection = connection
         self.warehouse = Warehouse(connection.http, warehouse_id)
+        super().__init__(self.warehouse, DATABRICKS, history_schema, parallel)
         self.workspace = connection.host.lower()
-        self.history: History | None = (
-            DeltaHistory(self.warehouse, history_schema) if history_schema else None
-        )
         self._found = Findings()
 
     @property
@@ -131,41 +128,6 @@ class DatabricksBackend:
         except StatementFailed as error:
             facts = replace(facts, policies_unread=not error.means(*_NO_POLICIES))
         return replace(live, facts=facts)
-
-    def count(self, table: str, conditions: Sequence[str]) -> list[int]:
-        try:
-            (row,) = self.warehouse.read(counting(table, conditions))
-        except StatementFailed as error:
-            raise BackendError(f"{table}: its rows cannot be checked: {error.message}") from error
-        return [int(value) for value in row.values()]
-
-    def rows(self, table: str, limit: int) -> tuple[list[str], list[list[Any]]]:
-        found = self.warehouse.read(f"SELECT * FROM {full_name(table)} LIMIT {limit:d}")
-        return list(found[0]) if found else [], [list(row.values()) for row in found]
-
-    def commits(self, table: str, after: int | None = None) -> list[Commit]:
-        limit = 1 if after is None else 50
-        while True:
-            rows = self.warehouse.read(f"DESCRIBE HISTORY {full_name(table)} LIMIT {limit}")
-            found = sorted(
-                (Commit(int(r["version"]), r.get("operation") or "") for r in rows),
-                key=lambda c: c.version,
-            )
-            if not found:
-                raise StatementFailed(f"{table} has no history")
-            if after is None:
-                return found
-            if found[0].version <= after + 1:
-                return [commit for commit in found if commit.version > after]
-            if len(found) < limit:  # the older ones have been cleaned up
-                return [Commit(after + 1, "no longer in the log"), *found]
-            limit *= 10
-
-    def run(self, ref: Ref, operation: Operation) -> None:
-        self.warehouse.write(statement(ref, operation)[1])
-
-    def cancel(self) -> None:
-        self.warehouse.cancel()
 
 
 def _beyond_screening(spec: Relation, live: Live) -> bool:

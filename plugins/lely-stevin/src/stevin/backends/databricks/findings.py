@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stevin.backends.databricks.warehouse import Rows
+from stevin.backends.sql.engine import Rows
 from stevin.model import relations as model
 from stevin.model.evolution import in_order
 from stevin.model.parsing import parse_type, spark_column

@@ -11,8 +11,9 @@ from typing import Any
 
 from lely.toolkit import http
 from stevin.backends.databricks.findings import Findings, referenced_key
-from stevin.backends.databricks.warehouse import Rows, StatementFailed, Warehouse
+from stevin.backends.databricks.warehouse import Warehouse
 from stevin.backends.protocol import schemas_of
+from stevin.backends.sql.engine import Rows, StatementFailed
 from stevin.errors import BackendError
 from stevin.model import relations as model
 from stevin.model.relations import Relation

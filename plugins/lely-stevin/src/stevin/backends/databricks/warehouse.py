@@ -3,13 +3,12 @@
 import threading
 import time
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import quote
 
 from lely.toolkit import http
+from stevin.backends.sql.engine import Rows, StatementFailed
 from stevin.errors import BackendError
-
-Rows: TypeAlias = list[dict[str, Any]]
 
 _STATEMENTS = "/api/2.0/sql/statements"
 #: The shortest wait that the API allows. An interrupt needs the statement's id, to cancel it.
@@ -19,19 +18,6 @@ _NOT_UP = "could not be processed by the warehouse"
 _START_SECONDS = 1200
 _CANCEL_SECONDS = 60
 _MOST_BYTES = 16 << 20
-
-
-class StatementFailed(BackendError):
-    """The warehouse ran the statement, and it failed."""
-
-    def means(self, *error_classes: str) -> bool:
-        return any(name in self.message for name in error_classes)
-
-    @property
-    def is_absence(self) -> bool:
-        return self.means(
-            "TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "CATALOG_NOT_FOUND", "NO_SUCH_CATALOG"
-        )
 
 
 class Warehouse:

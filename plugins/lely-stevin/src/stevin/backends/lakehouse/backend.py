@@ -26,6 +26,7 @@ from stevin.model.evolution import evolve
 from stevin.model.plans import Abilities
 from stevin.model.relations import Catalog, Ref, Relation, Schema, Table
 from stevin.model.state import Commit, Facts, Live, Snapshot
+from stevin.sql.dialects.databricks import DATABRICKS
 
 
 class LocalBackend:
@@ -166,6 +167,10 @@ class LocalBackend:
             return list(takewhile(lambda commit: after is None or commit.version > after, found))[
                 ::-1
             ]
+
+    def statement(self, ref: Ref, operation: op.Operation) -> str:
+        """No SQL runs here. This says what the operation does, as Databricks would be told it."""
+        return DATABRICKS.statement(ref, operation)
 
     def run(self, ref: Ref, operation: op.Operation) -> None:
         with _reporting(None):

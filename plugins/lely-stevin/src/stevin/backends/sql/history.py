@@ -10,8 +10,8 @@ import msgspec
 
 from lely.errors import LelyError
 from lely.toolkit.threads import each
-from stevin.backends.databricks.warehouse import Rows, StatementFailed, Warehouse
 from stevin.backends.protocol import RunRecord, StepRecord
+from stevin.backends.sql.engine import Engine, Rows, StatementFailed
 from stevin.errors import Locked
 from stevin.model.sqltext import full_name, literal, name_list, quote
 
@@ -38,8 +38,8 @@ def _value(column: str, value: object) -> str:
 
 
 class DeltaHistory:
-    def __init__(self, warehouse: Warehouse, schema: str) -> None:
-        self._warehouse, self._schema = warehouse, schema
+    def __init__(self, engine: Engine, schema: str) -> None:
+        self._engine, self._schema = engine, schema
         self._guard = threading.Lock()
         self._unwritten: list[StepRecord] = []
         self._held_until = 0.0
@@ -49,7 +49,7 @@ class DeltaHistory:
 
     def _read(self, sql: str) -> Rows:
         try:
-            return self._warehouse.read(sql)
+            return self._engine.read(sql)
         except StatementFailed as error:
             if error.is_absence:  # no run has made the tables yet
                 return []
@@ -59,7 +59,7 @@ class DeltaHistory:
         """Makes the tables if they are missing. A statement that failed has changed nothing."""
         for attempt in range(5):
             try:
-                return self._warehouse.write(sql)
+                return self._engine.write(sql)
             except StatementFailed as error:
                 if attempt == 4 or not (
                     error.is_absence or error.means("CONCURRENT", "Concurrent")
@@ -73,7 +73,7 @@ class DeltaHistory:
         def create(name: str) -> None:
             columns = ", ".join(f"{quote(column)} {_type(column)}" for column in _COLUMNS[name])
             try:
-                self._warehouse.write(
+                self._engine.write(
                     f"CREATE TABLE IF NOT EXISTS {self._table(name)} ({columns}) USING DELTA"
                 )
             except StatementFailed as error:
@@ -82,8 +82,8 @@ class DeltaHistory:
                 ):  # another first run
                     raise
 
-        self._warehouse.write(f"CREATE SCHEMA IF NOT EXISTS {full_name(self._schema)}")
-        each(create, _COLUMNS, len(_COLUMNS), self._warehouse.cancel)
+        self._engine.write(f"CREATE SCHEMA IF NOT EXISTS {full_name(self._schema)}")
+        each(create, _COLUMNS, len(_COLUMNS), self._engine.cancel)
 
     def _holder(self, target: str) -> tuple[str | None, str | None]:
         rows = self._read(

@@ -1,0 +1,1 @@
+"""Operations as SQL. `spark` writes every operation, and `databricks` overrides what differs."""

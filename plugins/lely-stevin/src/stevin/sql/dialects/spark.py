@@ -1,0 +1,216 @@
+"""Each operation in the SQL of Apache Spark with Delta."""
+
+from typing import TypeAlias, assert_never
+
+from msgspec.structs import replace
+
+from stevin.errors import BackendError
+from stevin.model import operations as op
+from stevin.model.relations import (
+    Catalog,
+    Check,
+    Function,
+    Ref,
+    Relation,
+    Schema,
+    Table,
+    View,
+    Volume,
+)
+from stevin.model.sqltext import dotted, full_name, literal, name_list, quote
+from stevin.model.state import CHECKS
+from stevin.model.titles import title
+from stevin.model.types import by_name
+from stevin.sql.dialects.clauses import (
+    clustering,
+    column_sql,
+    constraint_sql,
+    joined,
+    literals,
+    pairs,
+    properties_clause,
+    seed_values,
+    text_clause,
+)
+
+#: What needs a catalog that governs access. Spark has no statement for these.
+Governance: TypeAlias = (
+    op.SetTags | op.UnsetTags | op.Grant | op.Revoke | op.SetOwner | op.SetMask | op.SetRowFilter
+)
+
+
+class SparkDialect:
+    def statement(self, ref: Ref, operation: op.Operation) -> str:
+        name, alter = full_name(ref.name), altering(ref)
+        match operation:
+            case op.Create(relation):
+                return self.create(relation)
+            case op.Drop():
+                return f"DROP {ref.kind.upper()} {name}"
+            case op.Rename(to):
+                return self.rename(ref, to)
+            case op.Redefine(relation):
+                return self.redefine(relation)
+            case op.SetComment(comment):
+                return self.set_comment(ref, comment)
+            case op.SetProperties(values):
+                return f"{alter} SET TBLPROPERTIES {pairs(values)}"
+            case op.UnsetProperties(keys):
+                return f"{alter} UNSET TBLPROPERTIES IF EXISTS {literals(keys)}"
+            case op.AddColumns(added):
+                columns = ", ".join(column_sql(column, parent) for parent, column in added)
+                return f"{alter} ADD COLUMNS ({columns})"
+            case op.DropColumns(paths):
+                return f"{alter} DROP COLUMNS ({', '.join(map(dotted, paths))})"
+            case op.RenameColumn(path, to):
+                return f"{alter} RENAME COLUMN {dotted(path)} TO {quote(to)}"
+            case op.SetType(path, kind):
+                return f"{alter} ALTER COLUMN {dotted(path)} TYPE {kind.sql()}"
+            case op.SetNullable():
+                return self.set_nullable(ref, operation)
+            case op.SetColumnComments(comments):
+                each = (f"{dotted(path)} COMMENT {literal(text or '')}" for path, text in comments)
+                return f"{alter} ALTER COLUMN {', '.join(each)}"
+            case op.SetDefault(column, default):
+                change = "DROP DEFAULT" if default is None else f"SET DEFAULT {default}"
+                return f"{alter} ALTER COLUMN {quote(column)} {change}"
+            case op.MoveColumn(column, after):
+                position = f"AFTER {quote(after)}" if after else "FIRST"
+                return f"{alter} ALTER COLUMN {quote(column)} {position}"
+            case op.ClusterBy(columns_, auto):
+                return f"{alter} {clustering(columns_, auto) or 'CLUSTER BY NONE'}"
+            case op.AddConstraint() | op.DropConstraint():
+                return self.change_constraint(ref, operation)
+            case op.Backfill(column, expression):
+                filling = f"SET {quote(column)} = {expression} WHERE {quote(column)} IS NULL"
+                return f"UPDATE {name} {filling}"
+            case op.Rewrite():
+                return self.rewrite(operation)
+            case op.LoadSeed():
+                return _load_seed(name, operation)
+            case op.Clone(to):
+                clone = f"CREATE TABLE IF NOT EXISTS {full_name(to)} SHALLOW CLONE {name}"
+                return f"{clone} TBLPROPERTIES ('deltaplan.managed' = 'false')"
+            case op.RunSql(sql):
+                return sql
+            case op.Restore(version):
+                return f"RESTORE TABLE {name} TO VERSION AS OF {version}"
+            case (
+                op.SetTags()
+                | op.UnsetTags()
+                | op.Grant()
+                | op.Revoke()
+                | op.SetOwner()
+                | op.SetMask()
+                | op.SetRowFilter()
+            ):
+                return self.govern(ref, operation)
+            case _:
+                assert_never(operation)
+
+    def create(self, relation: Relation) -> str:
+        """The statement that makes an object. CHECKs, tags, grants and the owner have their own."""
+        match relation:
+            case Catalog() | Schema() | Volume():
+                return self.create_container(relation)
+            case View():
+                return joined(
+                    f"CREATE VIEW {full_name(relation.name)}",
+                    text_clause("COMMENT", relation.comment),
+                    properties_clause(relation.properties),
+                    f"AS {relation.query}",
+                )
+            case Function():
+                return f"CREATE {self.function(relation)}"
+            case Table():
+                return self.create_table(relation)
+            case _:
+                assert_never(relation)
+
+    def create_container(self, container: Catalog | Schema | Volume) -> str:
+        if not isinstance(container, Schema):
+            raise BackendError(f"Spark has no statement that makes a {container.kind}")
+        return joined(
+            f"CREATE SCHEMA IF NOT EXISTS {full_name(container.name)}",
+            text_clause("COMMENT", container.comment),
+            text_clause("LOCATION", container.location),
+        )
+
+    def create_table(self, table: Table) -> str:
+        body = ",\n  ".join(map(column_sql, table.columns))
+        return f"CREATE TABLE {full_name(table.name)} (\n  {body}\n) {self.table_options(table)}"
+
+    def table_options(self, table: Table) -> str:
+        checks = {
+            CHECKS + c.name.lower(): c.expression for c in table.constraints if isinstance(c, Check)
+        }
+        return joined(
+            "USING DELTA",
+            f"PARTITIONED BY {name_list(table.partitioned_by)}" if table.partitioned_by else None,
+            clustering(table.cluster_by, table.cluster_auto),
+            text_clause("LOCATION", table.location),
+            text_clause("COMMENT", table.comment),
+            properties_clause({**table.properties, **checks}),
+        )
+
+    def function(self, function: Function) -> str:
+        parameters = ", ".join(f"{quote(p.name)} {p.type.sql()}" for p in function.parameters)
+        return joined(
+            f"FUNCTION {full_name(function.name)}({parameters})",
+            f"RETURNS {function.returns.sql()}",
+            text_clause("COMMENT", function.comment),
+            f"RETURN {function.body}",
+        )
+
+    def rename(self, ref: Ref, to: str) -> str:
+        """Spark refuses a new name that has three parts."""
+        return f"{altering(ref)} RENAME TO {full_name(to.partition('.')[2])}"
+
+    def redefine(self, relation: View | Function) -> str:
+        if isinstance(relation, View):
+            return f"{altering(relation.ref)} AS {relation.query}"
+        return f"CREATE OR REPLACE {self.function(relation)}"
+
+    def set_comment(self, ref: Ref, comment: str | None) -> str:
+        if ref.kind == "view":
+            return self.statement(ref, op.SetProperties({"comment": comment or ""}))
+        return f"COMMENT ON {securable(ref)} IS {literal(comment)}"
+
+    def set_nullable(self, ref: Ref, operation: op.SetNullable) -> str:
+        change = "DROP NOT NULL" if operation.nullable else "SET NOT NULL"
+        return f"{altering(ref)} ALTER COLUMN {dotted(operation.path)} {change}"
+
+    def change_constraint(self, ref: Ref, operation: op.AddConstraint | op.DropConstraint) -> str:
+        if isinstance(operation, op.AddConstraint):
+            return f"{altering(ref)} ADD {constraint_sql(operation.constraint)}"
+        return f"{altering(ref)} DROP CONSTRAINT {quote(operation.constraint.name)}"
+
+    def rewrite(self, rewrite: op.Rewrite) -> str:
+        """The table reads itself in the transaction that replaces it, so no copy can go stale."""
+        table, new = rewrite.table, {c.column.lower(): c.expression for c in rewrite.conversions}
+        values = ",\n  ".join(
+            f"{new[key]} AS {quote(column.name)}" if key in new else quote(column.name)
+            for key, column in by_name(table.columns).items()
+        )
+        # The protocol outlives a replace, so its features need no restating.
+        kept = {k: v for k, v in table.properties.items() if not k.startswith("delta.feature.")}
+        name, options = full_name(table.name), self.table_options(replace(table, properties=kept))
+        return f"CREATE OR REPLACE TABLE {name} {options}\nAS SELECT\n  {values}\nFROM {name}"
+
+    def govern(self, ref: Ref, operation: Governance) -> str:
+        raise BackendError(f"Spark has no statement for {title(ref, operation)}")
+
+
+def altering(ref: Ref) -> str:
+    return f"ALTER {ref.kind.upper()} {full_name(ref.name)}"
+
+
+def securable(ref: Ref) -> str:
+    return f"{'TABLE' if ref.kind == 'view' else ref.kind.upper()} {full_name(ref.name)}"
+
+
+def _load_seed(name: str, seed: op.LoadSeed) -> str:
+    if not seed.rows:
+        return f"DELETE FROM {name}"
+    rows = ",\n  ".join(f"({', '.join(seed_values(seed.columns, row))})" for row in seed.rows)
+    return f"INSERT OVERWRITE {name} {name_list(c.name for c in seed.columns)} VALUES\n  {rows}"
