@@ -11,8 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
+from lely_kit import crashes
 
 CLOUD = ("DATABRICKS_", "ARM_", "AZURE_", "GOOGLE_", "AWS_", "GITHUB_", "GH_", "BUNDLE_", "GIT_")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "crashes: provokes an internal error, or a bug in a step")
+    crashes.watch_this_process()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -28,6 +34,15 @@ def pytest_terminal_summary(terminalreporter, config):
             "Skipped: the tests marked `servers`, which need Spark, a bucket server or a browser, "
             "or are slow. .ci/run installs what they need and runs them."
         )
+
+
+@pytest.fixture(autouse=True)
+def no_crash(request):
+    """A crash exits with 1 like any other failure, so a test could pass for the wrong reason."""
+    yield
+    seen = crashes.take()
+    if seen and not request.node.get_closest_marker("crashes"):
+        pytest.fail(f"an internal error, in a test not marked `crashes`:\n{seen[0]}", pytrace=False)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -117,15 +132,15 @@ class Project:
         """Start a command, with the tested environment's programs first on PATH."""
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(
+        return crashes.WatchedProgram(
             [str(part) for part in command],
             env={**os.environ, "PATH": path, **self.env, **(env or {})},
             encoding="utf-8",
             **{"cwd": self.root, **pipes, **options},
         )
 
-    def run(self, *command, code=0, **options):
-        """Run a command to its end. It must exit with `code` (None: any) and not crash."""
+    def run(self, *command, code=0, error=None, **options):
+        """Run a command to its end. It must exit with `code` (None: any), and print `error`."""
         with self.start(*command, **options) as program:
             try:
                 out, err = program.communicate(timeout=300)
@@ -133,6 +148,7 @@ class Project:
                 program.kill()
         assert code in (None, program.returncode), f"exit {program.returncode}\n{out}\n{err}"
         assert "--debug" in command or "Traceback (most recent" not in (err or ""), err
+        assert error is None or error in f"{out}{err}", f"{out}\n{err}"
         return Ran(program.returncode, out, err)
 
     def run_unprivileged(self, *command, **options):

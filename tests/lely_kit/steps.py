@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from lely.errors import LelyError
 from lely.model import Change, Difference, Item, Output, Overview, Reconciliation, StepPlan
 from lely.step import Step
 
@@ -46,7 +47,7 @@ class Files(Step):
 
     def apply(self, ctx, plan):
         if ctx.options.broken:
-            raise OSError("the disk is on fire")
+            raise LelyError("the disk is on fire")
         self.folder(ctx).mkdir(parents=True, exist_ok=True)
         for change in plan.changes:
             if change.action == "delete":
