@@ -62,7 +62,7 @@ def test_every_loss_needs_consent_before_anything_runs(project, consent, code):
     old = {"a/old": "1", "b/old1": "2", "b/old2": "3"}
     for name, text in old.items():
         project.write(f"live/{name}", text)
-    project.lely(*APPLY, *consent, code=code)
+    project.lely(*APPLY, *consent, code=code, error="--allow" if code else None)
     assert live(project) == (old if code else {"first/f": "x"})
 
 
@@ -76,7 +76,7 @@ def test_a_waiting_step_is_planned_on_arrival(project):
 
 def test_a_terminal_is_asked_again_for_a_waiting_step(project):
     waiting_project(project)
-    at_terminal(project, "y\nn\n", "lely", "apply", "-t", "dev", code=2)
+    at_terminal(project, "y\nn\n", "lely", "apply", "-t", "dev", code=2, error="declined")
     assert live(project) == {"a/f": "four"}
 
 
@@ -119,7 +119,7 @@ def test_the_first_failure_ends_the_run(project):
     )
     result = project.lely(*APPLY, code=1).json
     assert (result["ran"], result["failed"], result["not_started"]) == (["a"], ["b"], ["c"])
-    assert result["errors"][0]["place"]["file"] == "steps.py"
+    assert "the disk is on fire" in result["errors"][0]["message"]
 
 
 def test_a_change_that_was_not_shown_is_refused_and_fewer_are_fine(project):
@@ -201,7 +201,7 @@ def test_status_then_destroy_from_the_bottom_up(project):
     project.lely(*APPLY)
     assert "2 of 2 deployed" in project.lely("status", "-t", "dev").out
     project.lely("plan", "-t", "dev", "--destroy", "-o", "down.json")
-    project.lely("apply", "down.json", "--yes", code=2)
+    project.lely("apply", "down.json", "--yes", code=2, error="is for `lely destroy`")
     result = project.lely("destroy", "down.json", "-t", "dev", "--yes", "-f", "json").json
     assert result["ran"] == ["b", "a"]
     assert live(project) == {}
@@ -212,7 +212,7 @@ def test_status_then_destroy_from_the_bottom_up(project):
 def test_destroy_wants_the_target_typed_and_from_keeps_later_steps(project):
     configure(project, files("a", {"f": "x"}), files("b", {"g": "y"}), run("c", "true"))
     project.lely(*APPLY)
-    at_terminal(project, "y\n", "lely", "destroy", "-t", "dev", code=2)
+    at_terminal(project, "y\n", "lely", "destroy", "-t", "dev", code=2, error="declined")
     at_terminal(project, "dev\n", "lely", "destroy", "-t", "dev", "--from", "a")
     assert live(project) == {"b/g": "y"}
 
@@ -222,5 +222,5 @@ def test_a_destroy_plan_is_held_to_what_it_showed(project):
     project.lely(*APPLY)
     project.lely("plan", "-t", "dev", "--destroy", "-o", "down.json")
     project.write("live/a/new", "someone's")
-    project.lely("destroy", "down.json", "-t", "dev", "--yes", code=2)
+    project.lely("destroy", "down.json", "-t", "dev", "--yes", code=2, error="delete new")
     assert len(live(project)) == 2

@@ -41,7 +41,7 @@ def test_a_plugin_says_why_and_restore_undoes_drift_only(project):
     left = {"pending": "source", "clash": "both", "stray": "unmanaged"}
     assert causes(project) == left | {"gone": "missing", "edited": "target"}
     assert "! changed on both sides: clash" in project.lely("drift", "-t", "dev", code=3).out
-    project.lely("restore", "-t", "dev", code=2)
+    project.lely("restore", "-t", "dev", code=2, error="no terminal")
     project.lely(*RESTORE)
     kept = {"a/clash": "theirs", "a/stray": "theirs"}
     assert live(project) == {f"a/{name}": "1" for name in TEXTS} | kept
@@ -63,6 +63,6 @@ def test_to_overwrite_a_difference_of_unknown_cause_needs_consent(project):
     )
     project.write("live/b/g", "theirs")
     project.write("live/b/stray", "theirs")
-    project.lely(*RESTORE, code=2)
+    project.lely(*RESTORE, code=2, error="consent: b:g")
     project.lely(*RESTORE, "--allow-destructive")
     assert live(project) == {"b/g": "x", "b/stray": "theirs"}

@@ -59,6 +59,13 @@ def test_an_init_that_fails_can_be_run_again(project):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))
 
-    project.lely("init", "new", preexec_fn=limit, env={"PYTHONDONTWRITEBYTECODE": "1"}, code=1)
+    project.lely(
+        "init",
+        "new",
+        preexec_fn=limit,
+        env={"PYTHONDONTWRITEBYTECODE": "1"},
+        code=1,
+        error="File too large",
+    )
     project.lely("init", "new")
     assert project.has("new/steps.py")

@@ -46,7 +46,7 @@ def test_the_marker_names_the_kind_the_target_and_the_folder(project, github):
 def test_a_failed_plan_replaces_the_comment_and_only_the_summary_says_why(project, github):
     project.lely(*PLAN)
     project.edit("lely.yml", "texts", "private")
-    project.lely(*PLAN, code=1)
+    project.lely(*PLAN, code=1, error="key 'private'")
     (comment,) = github.comments
     assert "failed" in comment["body"]
     assert "private" not in comment["body"]
@@ -82,7 +82,7 @@ def test_a_fork_s_code_is_never_loaded(project, github, tmp_path, name, event):
     project.write("steps.py", "open('loaded', 'w')")
     project.lely(*PLAN, "-o", "plan.json")
     project.lely("show", "saved.json", "--github")
-    project.lely("apply", "-t", "dev", "--yes", "--github", code=2)
+    project.lely("apply", "-t", "dev", "--yes", "--github", code=2, error="a fork's")
     assert (project.has("loaded"), project.has("plan.json"), github.requests) == (False, False, [])
 
 

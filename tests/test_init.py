@@ -13,7 +13,7 @@ def test_the_starter_runs_at_once_without_the_sdk(project):
 
 def test_init_overwrites_nothing(project):
     project.write("lely.yml", "mine")
-    project.lely("init", code=1)
+    project.lely("init", code=1, error="here already")
     assert [file.read_text() for file in project.root.iterdir()] == ["mine"]
 
 

@@ -52,8 +52,8 @@ def world(project, tmp_path):
 def test_deploy_review_fail_resume_drift_restore_destroy(project, world):
     warehouse, site, github = world
 
-    def lely(command, *args, code=0):
-        return project.lely(command, *args, "-t", "prod", "-f", "json", code=code)
+    def lely(command, *args, **options):
+        return project.lely(command, *args, "-t", "prod", "-f", "json", **options)
 
     commit(project)
     assert set(outcomes(lely("apply", "--yes").json).values()) == {"done"}
@@ -67,7 +67,7 @@ def test_deploy_review_fail_resume_drift_restore_destroy(project, world):
     lely("plan", "-o", "plan.json", "--github")
     comment = github.comments[0]["body"]
     assert comment.index("tables:main.sales.daily_sales") < comment.index("total (was amount)")
-    lely("apply", "plan.json", "--yes", code=2)
+    lely("apply", "plan.json", "--yes", code=2, error="need consent")
 
     def breaks(sql):
         if "RENAME COLUMN" in sql:

@@ -50,7 +50,7 @@ def test_a_damaged_file_is_refused(planned, damage, words):
     damage(document)
     planned.write("plan.json", json.dumps(document))
     assert words in refusal(planned)
-    planned.lely("show", "plan.json", code=1)
+    planned.lely("show", "plan.json", code=1, error="not a plan that lely can read")
 
 
 @pytest.mark.parametrize("text", ["", "[1]", '{"format_version": 4', "[" * 100_000], ids=len)

@@ -10,6 +10,7 @@ def notes(project, *flags):
     return [step["plan"]["notes"] for step in project.lely(*PLAN, *flags).json["steps"]]
 
 
+@pytest.mark.crashes
 def test_a_plugin_is_imported_only_when_the_config_names_it(project):
     install(project, "good", "[lely.steps]\nhello = good:Hello", {"good.py": HELLO}, ["lely>=1,<2"])
     install(
@@ -84,6 +85,7 @@ def test_step_files_import_their_own_neighbours(project):
         ("signal.signal(signal.SIGUSR1, print)", "serial = True"),
     ],
 )
+@pytest.mark.crashes
 def test_a_bug_names_its_file_and_line(project, line, words):
     one_step(
         project, f"import json, os, signal\nclass S(Program):\n  def plan(self, ctx):\n    {line}\n"
@@ -209,9 +211,9 @@ def test_findings_show_in_the_plan_and_block_also_when_they_arise_later(project)
     shown = project.lely("plan", "-t", "dev", env=friday).out
     assert "Blocked\n  ✗ a  not on a Friday" in shown
     assert "⚠ f: think twice" in shown
-    project.lely(*APPLY, "--allow-destructive", env=friday, code=2)
+    project.lely(*APPLY, "--allow-destructive", env=friday, code=2, error="not on a Friday")
     project.lely(*PLAN, "-o", "plan.json")
-    project.lely("apply", "plan.json", "--yes", env=friday, code=2)
+    project.lely("apply", "plan.json", "--yes", env=friday, code=2, error="not on a Friday")
     assert live(project) == {}
     project.lely("apply", "plan.json", "--yes")
 
@@ -237,6 +239,7 @@ def wrapper(hook, *lines):
         ("class E:\n  def lely_review(self): ...", "no hooks"),
     ],
 )
+@pytest.mark.crashes
 def test_an_extension_cannot_stand_in_for_a_step(project, body, words):
     extended(project, body)
     assert words in project.lely(*APPLY, code=1).err

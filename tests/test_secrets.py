@@ -47,6 +47,7 @@ class S:
 
 
 @pytest.mark.parametrize("secret", SECRETS)
+@pytest.mark.crashes
 def test_a_secret_is_in_nothing_printed_or_written(project, secret):
     one_step(project, LEAKY, {"token": "${env.TOK}"})
     project.env["TOK"] = secret
@@ -141,7 +142,14 @@ def test_a_plan_does_not_depend_on_a_secret_s_text_but_on_where_it_comes_from(pr
     project.lely("plan", "-t", "dev", "-o", "plan.json", env={"ONE": "old-secret"})
     project.lely("apply", "plan.json", "--yes", env={"ONE": "new-secret"})
     project.edit("lely.yml", "ONE", "TWO")
-    project.lely("apply", "plan.json", "--yes", env={"TWO": "old-secret"}, code=2)
+    project.lely(
+        "apply",
+        "plan.json",
+        "--yes",
+        env={"TWO": "old-secret"},
+        code=2,
+        error="config of job has changed",
+    )
 
 
 def test_a_secret_cannot_be_made_plain_by_env(project):

@@ -76,8 +76,10 @@ def test_a_plan_is_held_to_its_host(project, workspace):
     configure(project, files("a", {"f": "x"}))
     project.lely(*PLAN, "-o", "plan.json", env=workspace.env)
     with Workspace() as other:
-        project.lely("apply", "plan.json", "--yes", env=other.env, code=2)
-    project.lely("apply", "plan.json", "--yes", code=2)
+        project.lely(
+            "apply", "plan.json", "--yes", env=other.env, code=2, error="this run reaches http"
+        )
+    project.lely("apply", "plan.json", "--yes", code=2, error="reaches no workspace")
     assert live(project) == {}
 
 

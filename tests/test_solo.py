@@ -15,7 +15,7 @@ def steps(project):
 def test_a_step_runs_on_its_own(project):
     assert "The text of each file." in project.run(*STEP, "plan", "--help").out
     assert "+ write f" in project.run(*STEP, "plan", *FLAGS).out
-    project.run(*STEP, "apply", *FLAGS, code=2)
+    project.run(*STEP, "apply", *FLAGS, code=2, error="no terminal")
     assert "→ files.f.size = 3" in project.run(*STEP, "apply", *FLAGS, "--yes").out
     assert live(project) == {"files/f": "a=b", "files/g": "${x}"}
     status = project.run(*STEP, "status", *FLAGS, "-f", "json").json
@@ -26,7 +26,15 @@ def test_a_step_runs_on_its_own(project):
 
 def test_its_plan_needs_the_same_flags_or_a_matching_config(project):
     project.run(*STEP, "plan", *FLAGS, "-o", "plan.json")
-    project.run(*STEP, "apply", "--plan-file", "plan.json", "--yes", code=2)
+    project.run(
+        *STEP,
+        "apply",
+        "--plan-file",
+        "plan.json",
+        "--yes",
+        code=2,
+        error="config of files has changed",
+    )
     options = {"texts": {"f": "a=b", "g": "$${x}"}}
     configure(project, {"name": "files", "uses": "./steps.py:Files", "with": options})
     project.lely("apply", "plan.json", "--yes")

@@ -92,7 +92,7 @@ def test_two_applies_exclude_each_other_and_a_killed_one_leaves_no_lock(project)
     configure(project, run("b", "sh", "-c", script))
     first = started(project, *APPLY)
     assert "another run" in project.lely(*APPLY, code=2).err
-    project.lely("destroy", "-t", "dev", "--yes", code=2)
+    project.lely("destroy", "-t", "dev", "--yes", code=2, error="another run")
     project.lely("apply", "-t", "other", "--yes")
     first.kill()
     first.communicate()

@@ -150,7 +150,7 @@ def test_a_loss_that_appears_during_the_deploy_is_not_approved(app, databricks):
     live = databricks.home / "app/live.json"
     script = f"echo '{json.dumps(newer)}' > {state}; sed -i 's/\"sales\"/\"theirs\"/' {live}"
     app.bundle({"schemas.s": SCHEMA}, artifacts=DYNAMIC, **hooks(predeploy=script))
-    app.apply(code=2)
+    app.apply(code=2, error="requires destructive actions")
     assert databricks.live()["schemas.s"]["name"] == "theirs"
 
 

@@ -82,7 +82,7 @@ def test_only_what_we_deployed_is_deleted_and_only_with_consent(site, fabric):
 
     site.remove("Old.Notebook")
     assert site.plan()["Old.Notebook"]["action"] == "delete"
-    site.lely("apply", code=2)
+    site.lely("apply", code=2, error="need consent")
     site.apply("--allow", "f:Old.Notebook")
     site.notebook("Old")  # its name is still reserved
     assert "waiting for Fabric to release" in site.apply().err
@@ -221,7 +221,7 @@ def test_every_fault_blocks_the_plan_before_anything_is_sent(site, fabric, tmp_p
     errors = [error["message"] for error in site.lely("plan", "-f", "json", code=1).json["errors"]]
     for key, words in expected.items():
         assert any(key in error and words in error for error in errors), key
-    site.lely("apply", code=1)
+    site.lely("apply", code=1, error="no semantic model")
     assert not fabric.writes
     assert {key for key, cause in site.drift().items() if cause == "blocked"} == set(expected)
 

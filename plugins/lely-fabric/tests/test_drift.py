@@ -112,7 +112,7 @@ def test_overwriting_a_namesake_of_a_deleted_item_is_destructive(site, fabric):
     fabric.add("Notebook", "Orders", parts=notebook_parts("theirs()"))
     assert site.drift() == {"Orders.Notebook": "unknown"}
     for command in ("apply", "restore"):
-        site.lely(command, code=2)
+        site.lely(command, code=2, error="need consent")
     assert "theirs()" in fabric["Orders.Notebook"].text()
     site.apply("--allow", "f")
 
@@ -149,7 +149,7 @@ def test_an_unreadable_item_is_overwritten_only_with_consent(site, fabric):
     site.lely("restore")
     assert fabric["Secret.Notebook"].folder
     site.notebook("Secret", "newer()")
-    site.lely("apply", code=2)
+    site.lely("apply", code=2, error="need consent")
     site.apply("--allow", "f")
 
 

@@ -52,14 +52,14 @@ def test_a_failed_page_is_an_error(site, fabric, reply):
         site.notebook(name)
         fabric.add("Notebook", name)
     fabric.before = lambda request: reply if "continuationToken" in request.query else None
-    site.lely("drift", code=1)
+    site.lely("drift", code=1, error="/items: ")
 
 
 def test_a_failed_read_is_not_unchecked(site, fabric):
     site.notebook("A")
     fabric.add("Notebook", "A")
     fabric.before = lambda request: Reply(500) if request.method == "POST" else None
-    site.lely("drift", code=1)
+    site.lely("drift", code=1, error="getDefinition: HTTP 500")
 
 
 def test_the_token_goes_to_the_api_host_only(site, fabric):
@@ -91,7 +91,7 @@ def test_a_failed_operation_stops_the_run_and_its_plan_file_resumes(site, fabric
 def test_a_create_with_no_answer_is_not_repeated(site, fabric):
     site.notebook("A")
     fabric.after = lambda request: HANG_UP if request in fabric.writes else None
-    site.lely("apply", code=1)
+    site.lely("apply", code=1, error="no answer")
     site.apply()
     assert len(fabric.writes) == 1
 

@@ -196,7 +196,7 @@ def test_a_mask_that_fails_leaves_no_grant(remote):
     remote.rbac(role("reader", "catalog * SELECT"), team="reader")
     remote.taxonomy(category("pii", "redact", "email"))
     remote.account.intercept = refuse
-    remote.lely("apply", "--yes", code=1)
+    remote.lely("apply", "--yes", code=1, error="PERMISSION_DENIED")
     assert remote.grants("sales") == {}
 
 

@@ -89,7 +89,9 @@ def test_destroy_removes_only_what_we_made(estate):
     estate.create(Catalog(name="sales"), Schema(name="sales.gold"))
     estate.by_hand("schema", "sales.gold", op.Grant("team", ("SELECT",)))
     estate.rbac(role("writer", "schema * SELECT", "schema * MODIFY"), team="writer")
-    estate.lely("govern", "adopt", "catalog:sales", "--yes", code=2)  # sales.raw is missing
+    estate.lely(
+        "govern", "adopt", "catalog:sales", "--yes", code=2, error="sales.raw does not exist"
+    )  # sales.raw is missing
     estate.lely("govern", "adopt", "schema:sales.gold", "--yes")
     estate.apply()
     estate.lely("destroy", "--yes")

@@ -64,7 +64,7 @@ def test_a_failed_run_owns_what_it_made_and_no_more(remote):
 
     remote.rbac(READER, team="reader")
     remote.account.intercept = refuse
-    remote.lely("apply", "--yes", code=1)
+    remote.lely("apply", "--yes", code=1, error="PERMISSION_DENIED")
     remote.account.intercept = lambda sql: None
     remote.by_hand("schema", "sales.gold", op.Grant("team", ("SELECT",)))
     removed = remote.changes("--destroy")

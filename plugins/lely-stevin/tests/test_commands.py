@@ -42,22 +42,22 @@ def test_a_plan_goes_through_a_file_and_every_format(site, stevin, project):
 
 def test_each_refusal_has_its_exit_code(local, stevin, project):
     local.table(ID, column("v", "int"))
-    stevin("apply", code=1)
+    stevin("apply", code=1, error="pass --yes")
     assert not project.has("lake")
     stevin("apply", "--yes")
     local.table(ID)
     stevin("plan", "-o", "drop.json")
-    stevin("apply", "drop.json", code=4)
-    stevin("apply", "drop.json", "-t", "dev", code=1)
+    stevin("apply", "drop.json", code=4, error="need consent")
+    stevin("apply", "drop.json", "-t", "dev", code=1, error="its own target")
     local.table(ID, column("v", "array<int>"))
     assert "Say how, with `using:`" in stevin("apply", "--yes", code=3).err
     local.table(ID, column("v", "int", comment="New"))
     stevin("apply", "--yes")
-    stevin("apply", "drop.json", "--allow-destructive", code=3)
+    stevin("apply", "drop.json", "--allow-destructive", code=3, error="changed since")
     project.write("broken.json", "{")
-    stevin("apply", "broken.json", code=3)
-    stevin("drift", "--mistyped", code=1)
-    stevin("plan", "-s", "nothing", code=1)
+    stevin("apply", "broken.json", code=3, error="cannot be read")
+    stevin("drift", "--mistyped", code=1, error="No such option")
+    stevin("plan", "-s", "nothing", code=1, error="no spec matches")
 
 
 def test_an_edited_plan_file_cannot_hide_a_loss(local, stevin, project):
@@ -66,7 +66,7 @@ def test_an_edited_plan_file_cannot_hide_a_loss(local, stevin, project):
     local.table(ID)
     stevin("plan", "-o", "plan.json")
     project.edit("plan.json", '"destructive"', '"meta"')
-    stevin("apply", "plan.json", code=3)
+    stevin("apply", "plan.json", code=3, error="changed since")
     assert len(local.live().columns) == 2
 
 
@@ -74,7 +74,7 @@ def test_the_small_commands(remote, warehouse, stevin, project):
     assert stevin("version").out == stevin("--version").out == "stevin 1.0.0\n"
     assert "targets" in stevin("schema", "project").json["properties"]
     remote.write("t.yml", {"table": "nowhere.s.t", "columns": [ID]})
-    stevin("plan", code=5)
+    stevin("plan", code=5, error="nowhere does not exist")
     assert "keeps no history" in stevin("history", code=1).err
     remote.configure(history_schema="main.meta")
     assert "not locked" in stevin("force-unlock").out
@@ -120,7 +120,7 @@ def test_a_step_that_cannot_be_taken_stops_lely_before_any_other(local, project)
         "steps: [{name: first, uses: run, with: {command: [touch, ran]}}, "
         "{name: tables, uses: stevin}]",
     )
-    project.lely("apply", "-t", "dev", "--yes", code=2)
+    project.lely("apply", "-t", "dev", "--yes", code=2, error="`using:`")
     assert not project.has("ran")
 
 

@@ -227,7 +227,7 @@ def test_a_rollback_restores_rows_and_columns(site, project):
     assert run in project.run("stevin", "history").out
     assert "DROP COLUMNS" in project.run("stevin", "history", run).out
 
-    project.run("stevin", "rollback", run, code=1)
+    project.run("stevin", "rollback", run, code=1, error="pass --yes")
     project.run("stevin", "rollback", run, "--yes")
     assert site.rows() == [(1, "7", 8)]
     assert site.live().columns[1].tags == {"pii": "yes"}

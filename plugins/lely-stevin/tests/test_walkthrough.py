@@ -86,7 +86,7 @@ def test_a_drop_needs_consent(demo):
         text[: text.index("  - name: address")] + text[text.index("constraints:") :],
     )
 
-    demo.lely("apply", "-t", "local", "--yes", code=2)
+    demo.lely("apply", "-t", "local", "--yes", code=2, error="need consent")
     assert "address" in orders(demo)[0]
     demo.lely("apply", "-t", "local", "--yes", "--allow", "tables:main.shop.orders")
     assert "address" not in orders(demo)[0]
