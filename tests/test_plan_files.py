@@ -91,7 +91,16 @@ def test_json_to_a_file_leaves_stdout_empty_and_a_link_is_replaced(planned):
 @pytest.mark.parametrize("name", ["plan-4.json", "result-1.json"])
 def test_stored_files_open_whole(project, name):
     stored = json.loads((STORED / name).read_text())
-    assert project.lely("show", STORED / name, "-f", "json").json == stored
+    assert fields_of(stored, project.lely("show", STORED / name, "-f", "json").json) == stored
+
+
+def fields_of(stored, shown):
+    """What was shown, without the fields that later releases added."""
+    if isinstance(stored, dict):
+        return {key: fields_of(value, shown[key]) for key, value in stored.items()}
+    if isinstance(stored, list):
+        return [fields_of(*pair) for pair in zip(stored, shown, strict=True)]
+    return shown
 
 
 def test_a_plan_is_held_to_the_git_tree(project):

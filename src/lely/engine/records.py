@@ -1,5 +1,7 @@
 """What a run gives back, field for field as its JSON. Secrets are masked in all of it."""
 
+import hashlib
+import json
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -37,6 +39,11 @@ class Source(Record, frozen=True):
     dirty: bool = False
     #: The project's folder in the repository.
     root: str | None = None
+    commit: str | None = None
+    #: The paths that the plan is held to, from the top of the repository. None is all of it.
+    paths: tuple[str, ...] | None = None
+    #: A digest of each tracked file under those paths, or of each folder if there are many.
+    files: dict[str, str] | None = None
 
 
 class Input(Record, frozen=True):
@@ -57,6 +64,8 @@ class PlannedStep(Record, frozen=True, kw_only=True):
     inputs: tuple[Input, ...] = ()
     plan: StepPlan = msgspec.field(default_factory=StepPlan)
     findings: tuple[Finding, ...] = ()
+    #: In a restore, the keys of the differences that stay because this step is skipped.
+    left: tuple[str, ...] = ()
 
 
 def state_of(
@@ -69,6 +78,8 @@ class Plan(Record, frozen=True, kw_only=True):
     format_version: int = PLAN_FORMAT
     tool_version: str = __version__
     kind: Kind
+    #: The project's `name`.
+    name: str | None = None
     target: str
     workspace: Workspace | None
     source: Source
@@ -76,6 +87,15 @@ class Plan(Record, frozen=True, kw_only=True):
     extensions: tuple[str, ...] = ()
     #: The SHA-256 of each file of the project's own code, by its path from the project's folder.
     code: dict[str, str] | None = None
+    #: A hash of the options of each extension that has any.
+    extension_options: dict[str, str] = {}
+    #: The value of each variable, and the `--var` flags among them as they were typed.
+    variables: dict[str, Any] = {}
+    variable_flags: dict[str, str] = {}
+    #: The id of the last run that had set out to change the target when this plan was made.
+    after_run: str | None = None
+    #: What a reviewer should know about the plan as a whole.
+    warnings: tuple[str, ...] = ()
     steps: tuple[PlannedStep, ...]
 
     @property
@@ -86,6 +106,19 @@ class Plan(Record, frozen=True, kw_only=True):
     def empty(self) -> bool:
         """Whether there is no change, and no step that might bring one."""
         return not any(step.plan.changes or step.state == "waiting" for step in self.steps)
+
+    @property
+    def blocked(self) -> bool:
+        return any(finding.blocking for step in self.steps for finding in step.findings)
+
+    @property
+    def digest(self) -> str:
+        """The same for two plans of the same work from the same files, whenever they were made."""
+        content = msgspec.to_builtins(self, enc_hook=str.__str__)
+        del content["created_at"], content["source"]["commit"]
+        if self.source.files is not None:
+            del content["source"]["tree"]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
 class ResultItem(Record, frozen=True):
@@ -111,11 +144,25 @@ class StepResult(Record, frozen=True):
     changes: tuple[Change, ...] = ()
     overview: ResultOverview | None = None
     seconds: float = 0.0
+    outputs: dict[str, Any] = {}
+
+
+class ConsentGiven(Record, frozen=True):
+    #: Each destructive change that had consent, as `STEP:KEY`.
+    destructive: tuple[str, ...] = ()
+    #: The steps that `--allow-waiting` let run without a review.
+    waiting: tuple[str, ...] = ()
+    #: Whether someone answered a question, rather than passing `--yes`.
+    asked: bool = False
 
 
 class Result(Record, frozen=True, kw_only=True):
     result_format: int = RESULT_FORMAT
+    #: Unique, and sorts by the time at which the run started.
+    id: str | None = None
     kind: Kind
+    #: The project's `name`.
+    name: str | None = None
     target: str | None
     workspace: Workspace | None
     outcome: Literal["done", "failed", "refused"]
@@ -128,6 +175,17 @@ class Result(Record, frozen=True, kw_only=True):
     errors: tuple[Problem, ...] = ()
     started_at: datetime | None = None
     seconds: float = 0.0
+    commit: str | None = None
+    #: Whether the checkout had uncommitted changes.
+    dirty: bool = False
+    plan_digest: str | None = None
+    #: Who started the run: the CI system's user, or else this machine's.
+    actor: str | None = None
+    #: The URL of the CI run.
+    ci_run: str | None = None
+    consent: ConsentGiven = ConsentGiven()
+    #: The differences that a restore left in the steps that it skipped, as `STEP:KEY`.
+    left: tuple[str, ...] = ()
     steps: tuple[StepResult, ...]
 
 
@@ -142,6 +200,7 @@ class Status(Record, frozen=True):
     target: str
     workspace: Workspace | None
     steps: tuple[StepStatus, ...]
+    name: str | None = None
 
 
 class StepDrift(Record, frozen=True):
@@ -159,3 +218,4 @@ class Drift(Record, frozen=True):
     #: Whether anything differs. What could not be checked does not count.
     drifted: bool
     steps: tuple[StepDrift, ...]
+    name: str | None = None
