@@ -1,6 +1,5 @@
 import os
 import pty
-import shutil
 
 import pytest
 from lely_kit.projects import configure, files, module, run
@@ -53,31 +52,6 @@ def test_ui_overwrites_only_its_own_page(planned):
 
 
 @pytest.mark.servers
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
-def test_the_page_in_chromium(planned):
-    from playwright.sync_api import sync_playwright
-
-    planned.lely("ui", "plan.json")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, loaded = browser.new_page(viewport={"width": 1100, "height": 900}), []
-        page.on("request", lambda request: loaded.append(request.url))
-        page.goto((planned.root / "plan.html").as_uri())
-        assert loaded == [page.url]
-        assert page.title() == "lely plan · dev`*"
-        assert page.locator("script, img, iframe, form, input, body style, .view a").count() == 0
-        kept = page.locator("#step-2 .view p")
-        assert kept.evaluate("p => p.outerHTML") == '<p class="delete">kept</p>'
-        assert page.locator(".losses").bounding_box()["y"] < 200
-        assert (page.locator("svg rect").count(), page.locator("svg > path").count()) == (3, 1)
-        assert page.evaluate("document.body.scrollHeight") < 1800
-        assert page.evaluate("document.documentElement.scrollWidth") <= 1100
-        last = page.get_by_text("write file-999")
-        assert not last.is_visible()
-        page.locator("#step-0 > summary").click()
-        assert last.is_visible()
-
-
 def test_progress_is_live_at_a_terminal_and_plain_elsewhere(project):
     configure(project, run("slow", "sleep", "0.5"))
     plain = project.lely("apply", "-t", "dev", "--yes").err

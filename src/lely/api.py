@@ -92,14 +92,14 @@ def doctor(config: Path | str | None = None, profile: str | None = None) -> list
     return examine(config, profile)
 
 
-def show(file: Path | str, format: Format = "text") -> str:
+def show(file: Path | str, format: Format = "text", *, verbose: bool = False) -> str:
     """Render a plan or result file. No project code is loaded."""
-    return render(read_plan_or_result(Path(file)), format)
+    return render(read_plan_or_result(Path(file)), format, verbose=verbose)
 
 
-def ui(file: Path | str) -> str:
+def ui(file: Path | str, *, verbose: bool = False) -> str:
     """A plan or result file as one HTML page."""
-    return show(file, "html")
+    return show(file, "html", verbose=verbose)
 
 
 def plan(

@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from lely.api import Plan
 from lely.engine.records import now
-from lely.render.markdown import markdown, notice
 from lely.render.report import Document, report_of
+from lely.report.markdown import markdown, notice
 from lely.toolkit import github
 from lely.toolkit.commands import problems_of
 from lely.toolkit.http import HttpError
@@ -36,10 +36,10 @@ class GitHubReport:
             with self._leniently():
                 self.run.add_summary(words)
 
-    def publish(self, document: Document) -> None:
+    def publish(self, document: Document, verbose: bool = False) -> None:
         if not self.run:
             return
-        report = report_of(document, now())
+        report = report_of(document, now(), verbose=verbose)
         self.say(markdown(report, github.SUMMARY_BYTES))
         if isinstance(document, Plan) and not self.is_foreign:
             with self._leniently():

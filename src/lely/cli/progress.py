@@ -9,24 +9,31 @@ from lely.errors import Refused
 from lely.model import Outputs
 from lely.render import render
 from lely.render.report import Document, outcome_row, report_of
-from lely.render.terminal import STYLES, lines
+from lely.report.terminal import STYLES, lines
 from lely.toolkit.terminal import Terminal
 
 
 def print_document(
-    terminal: Terminal, document: Document, look: Look, *, aside: bool = False
+    terminal: Terminal,
+    document: Document,
+    look: Look,
+    *,
+    verbose: bool = False,
+    aside: bool = False,
+    errors: bool = True,
 ) -> None:
     if look is Look.rich:
-        terminal.show(lines(report_of(document, now())), aside=aside)
+        report = report_of(document, now(), verbose=verbose)
+        terminal.show(lines(report, errors=errors), aside=aside)
     else:
-        terminal.document(render(document, "json" if look is Look.json else "md"))
+        terminal.document(render(document, "json" if look is Look.json else "md", verbose=verbose))
 
 
 class Progress(Observer):
     """Draws progress in place at a terminal, and as plain lines elsewhere."""
 
-    def __init__(self, terminal: Terminal, *, yes: bool = False) -> None:
-        self.terminal, self.yes = terminal, yes
+    def __init__(self, terminal: Terminal, *, yes: bool = False, verbose: bool = False) -> None:
+        self.terminal, self.yes, self.verbose = terminal, yes, verbose
         self.result: Result | None = None
         #: What the last step gave.
         self.outputs: Outputs = {}
@@ -58,7 +65,7 @@ class Progress(Observer):
 
     def proposed(self, plan: Plan) -> None:
         self._in_a_run = True
-        print_document(self.terminal, plan, Look.rich, aside=True)
+        print_document(self.terminal, plan, Look.rich, verbose=self.verbose, aside=True)
         self.terminal.say("")
 
     def confirm(self, plan: Plan) -> None:

@@ -20,7 +20,7 @@ from lely.project.loading import config_path
 from lely.render.report import plan_marker
 from lely.toolkit.commands import command
 from lely.toolkit.files import read_bytes
-from lely.toolkit.flags import Debug, Output, Profile
+from lely.toolkit.flags import Debug, Output, Profile, Verbose
 from lely.toolkit.page import GENERATOR
 from lely.toolkit.terminal import Terminal, is_stdout
 
@@ -59,6 +59,7 @@ def plan(
         bool, typer.Option("--detailed-exitcode", help="Exit with 3 if there is anything to do.")
     ] = False,
     github: flags.GitHub = False,
+    verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Show what an apply would do."""
@@ -78,8 +79,8 @@ def plan(
                 kind = "destroy" if destroy else "apply"
                 report.plan_failed(plan_marker(kind, target, _folder(config)), error)
             raise
-        print_plan(terminal, made, look, output)
-        report.publish(made)
+        print_plan(terminal, made, look, output, verbose)
+        report.publish(made, verbose)
     if detailed_exitcode and not made.empty:
         raise typer.Exit(DIFFERS)
 
@@ -88,9 +89,11 @@ def saved_to(output: Path | None) -> Path | None:
     return None if is_stdout(output) else output
 
 
-def print_plan(terminal: Terminal, made: api.Plan, look: Look, output: Path | None) -> None:
+def print_plan(
+    terminal: Terminal, made: api.Plan, look: Look, output: Path | None, verbose: bool = False
+) -> None:
     if is_stdout(output) or not (output and look is Look.json):
-        print_document(terminal, made, Look.json if is_stdout(output) else look)
+        print_document(terminal, made, Look.json if is_stdout(output) else look, verbose=verbose)
     if saved_to(output):
         terminal.say(f"Wrote {output}", "dim")
 
@@ -144,6 +147,7 @@ def show(
     file: Annotated[Path, typer.Argument(help="A plan file or a result file.")],
     look: flags.Format = Look.rich,
     github: flags.GitHub = False,
+    verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Print a saved plan or result. No project code is loaded."""
@@ -151,8 +155,8 @@ def show(
         report = GitHubReport(terminal, github)
         document = read_plan_or_result(file)
         require_free_of(report.token, document)
-        print_document(terminal, document, look)
-        report.publish(document)
+        print_document(terminal, document, look, verbose=verbose)
+        report.publish(document, verbose)
 
 
 def ui(
@@ -161,11 +165,12 @@ def ui(
     browser: Annotated[
         bool | None, typer.Option("--open/--no-open", help="Open it. By default, at a terminal.")
     ] = None,
+    verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Write a saved plan or result as one HTML page."""
     with command("reading", debug=debug) as terminal:
-        page = api.ui(file)
+        page = api.ui(file, verbose=verbose)
         path = output or file.with_suffix(".html")
         if not output and path.exists() and GENERATOR.encode() not in read_bytes(path, 1 << 30):
             raise LelyError(

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
@@ -103,8 +103,7 @@ class Solo:
             chosen = settings(progress, self.project(options), profile, jobs=1)
             made = api.plan(target, destroy=destroy, output=saved_to(output), **chosen)
             print_plan(terminal, made, look, output)
-            shown = made.steps[0].plan.outputs if look is Look.rich else ()
-            _print_outputs(progress, look, but=shown)
+            _print_outputs(progress, look)
 
     def apply(
         self,
@@ -192,10 +191,6 @@ class Solo:
                     terminal.show([[("✓ ", "green"), (name, "")]])
 
 
-def _print_outputs(progress: Progress, look: Look, but: Container[str] = ()) -> None:
-    rows = [
-        [(f"→ {name} = {shown_value(value)}", "")]
-        for name, value in progress.outputs.items()
-        if name not in but
-    ]
+def _print_outputs(progress: Progress, look: Look) -> None:
+    rows = [[(f"→ {name} = {shown_value(value)}", "")] for name, value in progress.outputs.items()]
     progress.terminal.show(rows, aside=look is not Look.rich)

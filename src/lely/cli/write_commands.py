@@ -19,7 +19,7 @@ from lely.engine.records import Kind
 from lely.errors import LelyError, Refused, UsageError
 from lely.render import render
 from lely.toolkit.commands import command
-from lely.toolkit.flags import Debug, Profile
+from lely.toolkit.flags import Debug, Profile, Verbose
 
 PlanFile = Annotated[Path | None, typer.Argument(help="A plan that `lely plan -o` saved.")]
 
@@ -37,12 +37,14 @@ def run(
     output: Path | None = None,
     github: bool = False,
     until_exit: bool = True,
+    verbose: bool = False,
 ) -> Iterator[Progress]:
     """Around a run: however it ends, its result is saved, printed and published."""
     with command(
         "reading", debug=debug, exit_code=refusals_exit_with_2, until_exit=until_exit
     ) as terminal:
-        progress, report = Progress(terminal, yes=yes), GitHubReport(terminal, github)
+        progress = Progress(terminal, yes=yes, verbose=verbose)
+        report = GitHubReport(terminal, github)
         try:
             if report.is_foreign:
                 raise Refused(FOREIGN_CODE, code="fork")
@@ -59,8 +61,9 @@ def run(
             except LelyError as error:  # what ran has run, so the exit code stays
                 terminal.say(f"warning: {error}", "yellow")
             if progress.result.steps or look is not Look.rich:
-                print_document(terminal, progress.result, look)
-            report.publish(progress.result)
+                # The error follows on stderr, with its way out.
+                print_document(terminal, progress.result, look, verbose=verbose, errors=False)
+            report.publish(progress.result, verbose)
 
 
 def _require_apart(file: Path | None, output: Path | None) -> None:
@@ -83,11 +86,12 @@ def apply(
     only: flags.Only = None,
     skip: flags.Skip = None,
     github: flags.GitHub = False,
+    verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Run a saved plan, or plan a target and run that."""
     _require_apart(file, output)
-    with run("apply", look, yes, debug, output, github) as progress:
+    with run("apply", look, yes, debug, output, github, verbose=verbose) as progress:
         api.apply(
             file,
             target=target,
@@ -109,11 +113,12 @@ def destroy(
     profile: Profile = None,
     jobs: flags.Jobs = DEFAULT_JOBS,
     github: flags.GitHub = False,
+    verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Remove what the steps made, the last step first."""
     _require_apart(file, output)
-    with run("destroy", look, yes, debug, output, github) as progress:
+    with run("destroy", look, yes, debug, output, github, verbose=verbose) as progress:
         api.destroy(file, target=target, start=start, **settings(progress, config, profile, jobs))
 
 
@@ -130,9 +135,10 @@ def restore(
     only: flags.Only = None,
     skip: flags.Skip = None,
     github: flags.GitHub = False,
+    verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Undo drift. Deletes nothing, and leaves changes in the source to apply."""
-    with run("restore", look, yes, debug, output, github) as progress:
+    with run("restore", look, yes, debug, output, github, verbose=verbose) as progress:
         chosen = settings(progress, config, profile, jobs, only, skip)
         api.restore(target, allow_destructive=allow_destructive, allow=allow or (), **chosen)

@@ -8,6 +8,7 @@ import msgspec
 from lely.engine.records import now
 from lely.model import Change
 from lely.render.report import Document, report_of
+from lely.report import html, markdown, terminal
 from lely.toolkit.commands import to_json
 from lely.toolkit.terminal import plain
 
@@ -16,12 +17,11 @@ Format = Literal["text", "json", "md", "html"]
 _OPTIONAL_FIELDS = [field.name for field in fields(Change) if field.kw_only]
 
 
-def render(document: Document, format: Format = "text") -> str:
-    from lely.render import html, markdown, terminal
-
+def render(document: Document, format: Format = "text", *, verbose: bool = False) -> str:
+    """`verbose` also shows bookkeeping, fingerprints and the outputs that no step takes."""
     if format == "json":
         return to_json(_as_data(document))
-    report = report_of(document, now())
+    report = report_of(document, now(), verbose=verbose)
     if format == "text":
         return plain(terminal.lines(report)) + "\n"
     return markdown.markdown(report) if format == "md" else html.html(report)

@@ -1,9 +1,9 @@
-"""What there is to say about a document. Every format says it in these words."""
+"""lely's plans, results, status and drift as reports."""
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -20,21 +20,29 @@ from lely.engine.records import (
     StepStatus,
     Workspace,
 )
-from lely.model import Change, Difference, Finding, Item
+from lely.model import Action, Change, Difference, Item
+from lely.report import Report, Row, Section, changes_section, consent_flags
+from lely.report.model import Tone
+from lely.report.rows import SIGNS, tally
 from lely.toolkit.github import marker
 from lely.toolkit.masking import MASK
 from lely.toolkit.text import count
 
 Document = Plan | Result | Status | Drift
 
-SIGNS = {"create": "+", "update": "~", "delete": "-", "replace": "±", "run": "▶"}
-OUTCOMES = {
+_OUTCOMES: dict[str, tuple[str, Tone]] = {
     "done": ("✓", "create"),
     "nothing": ("=", "dim"),
     "failed": ("✗", "destructive"),
     "refused": ("✗", "destructive"),
 }
-_CAUSES = {
+_ACTION_OF: dict[str, Action] = {
+    "created": "create",
+    "changed": "update",
+    "replaced": "replace",
+    "deleted": "delete",
+}
+_CAUSES: dict[str, tuple[str, Tone, str]] = {
     "missing": ("+", "create", "missing"),
     "target": ("~", "update", "changed in the target"),
     "source": ("~", "run", "changed in the source"),
@@ -47,66 +55,21 @@ _CAUSES = {
 _LONGEST_VALUE = 200
 
 
-@dataclass(frozen=True)
-class Row:
-    """One line about a step. `tone` is an action, `destructive`, `dim` or nothing."""
-
-    sign: str
-    text: str
-    tone: str = "dim"
-    #: A word for the sign, where there is room for one.
-    word: str = ""
-    key: str = ""
-    detail: Sequence[str] = ()
-    url: str | None = None
-    destructive: bool = False
-
-
-@dataclass(frozen=True)
-class Section:
-    name: str
-    uses: str
-    rows: Sequence[Row]
-    #: The step's state in a few words.
-    gist: str = ""
-    tone: str = "dim"
-    takes_from: Sequence[str] = ()
-    view: str | None = None
-
-
-@dataclass(frozen=True)
-class Report:
-    title: str
-    #: Labelled facts: the target, the workspace, the age.
-    about: Sequence[tuple[str, str]]
-    sections: Sequence[Section]
-    summary: str
-    #: What is lost, and what blocks the run. Every format shows these first.
-    losses: Sequence[Row] = ()
-    blocks: Sequence[Row] = ()
-    remarks: Sequence[str] = ()
-    #: The first line of the Markdown, by which a pull request's comment is found again.
-    marker: str = ""
-    #: More facts, for formats that are read long after they were rendered.
-    for_later: Sequence[tuple[str, str]] = ()
-
-
-def report_of(document: Document, now: datetime) -> Report:
+def report_of(document: Document, now: datetime, *, verbose: bool = False) -> Report:
     if isinstance(document, Plan):
-        return _plan(document, now)
+        return _plan(document, now, verbose)
     if isinstance(document, Result):
-        return _result(document)
-    about = _about(document.target, document.workspace)
+        return _result(document, verbose)
     if isinstance(document, Status):
+        title, sections = "lely status", [*map(_status_section, document.steps)]
         items = [item for step in document.steps if step.overview for item in step.overview.items]
         summary = f"Status: {sum(item.deployed for item in items):,} of {len(items):,} deployed"
-        return Report("lely status", about, [*map(_status_section, document.steps)], summary)
-    differences = [one for step in document.steps for one in step.differences]
-    tally = _tally(_CAUSES[one.cause][2] for one in differences)
-    summary = (
-        f"Drift: {tally}" if document.drifted else " · ".join(filter(None, ["No drift", tally]))
-    )
-    return Report("lely drift", about, [*map(_drift_section, document.steps)], summary)
+    else:
+        title, sections = "lely drift", [*map(_drift_section, document.steps)]
+        causes = _causes(one for step in document.steps for one in step.differences)
+        summary = f"Drift: {causes}" if document.drifted else _listed("No drift", causes)
+    subject = [("target", document.target)]
+    return Report(title, subject, sections, summary, _where(document.workspace), folded=False)
 
 
 def plan_marker(kind: str, target: str, folder: str | None) -> str:
@@ -114,77 +77,68 @@ def plan_marker(kind: str, target: str, folder: str | None) -> str:
     return marker("lely", "plan" if kind == "apply" else kind, target, *place)
 
 
-def _about(target: str | None, workspace: Workspace | None) -> list[tuple[str, str]]:
-    about = [("target", target)] if target else []
-    return about + ([("on", workspace.host), ("as", workspace.identity)] if workspace else [])
+def _where(workspace: Workspace | None) -> list[tuple[str, str]]:
+    return [("on", workspace.host), ("as", workspace.identity)] if workspace else []
 
 
-def _tally(words: Iterable[str]) -> str:
-    return " · ".join(f"{number:,} {word}" for word, number in Counter(words).items())
+def _listed(*parts: str) -> str:
+    return " · ".join(filter(None, parts))
 
 
-def _change(change: Change) -> Row:
-    sign, action = SIGNS[change.action], change.action
-    return Row(
-        sign, change.summary, action, action, change.key, change.detail, None, change.destructive
-    )
-
-
-def _losses(steps: Iterable[tuple[str, Iterable[Change]]]) -> list[Row]:
-    def loss(change: Change) -> str:
-        """A summary that only repeats the key gives way to the change's first warning."""
-        warnings = (line[2:] for line in change.detail if line.startswith("⚠ "))
-        return next(warnings, change.key) if change.summary == change.key else change.summary
-
-    return [
-        replace(_change(change), key=f"{name}:{change.key}", text=loss(change), detail=())
-        for name, changes in steps
-        for change in changes
-        if change.destructive
-    ]
+def _causes(differences: Iterable[Difference]) -> str:
+    return tally(Counter(_CAUSES[difference.cause][2] for difference in differences))
 
 
 def _notes(notes: Iterable[str | None]) -> list[Row]:
     return [Row("·", note) for note in notes if note]
 
 
-def _plan(plan: Plan, now: datetime) -> Report:
-    changes = [change for _, change in plan.changes]
-    runs = sum(change.action == "run" for change in changes)
-    waiting = [step for step in plan.steps if step.state == "waiting"]
-    losses = _losses((step.name, step.plan.changes) for step in plan.steps)
-    parts = [
-        count(len(changes) - runs, "change") if len(changes) > runs else "no changes",
-        *([count(runs, "run")] if runs else []),
-        *([f"{len(losses):,} destructive"] if losses else []),
-        *([f"{len(waiting):,} waiting"] if waiting else []),
-    ]
-    about = _about(plan.target, plan.workspace)
-    if plan.created_at:
-        about.append(("made", _age((now.timestamp() - plan.created_at.timestamp()) // 60)))
+def _plan(plan: Plan, now: datetime, verbose: bool) -> Report:
+    # An input may be a part of an output, so each start of its path counts as taken.
+    sources = [one.source.split(".") for step in plan.steps for one in step.inputs]
+    taken = {".".join(path[: end + 1]) for path in sources for end in range(len(path))}
+    steps = plan.steps[::-1] if plan.kind == "destroy" else plan.steps
+    sections = [_plan_section(step, taken, verbose) for step in steps]
+    waiting = [step.name for step in plan.steps if step.state == "waiting"]
     remarks = [
-        f"From a file, apply stops before '{step.name}', which is waiting." for step in waiting[:1]
+        f"From a file, apply stops before '{name}', which is waiting." for name in waiting[:1]
     ]
     if plan.source.dirty:
         remarks.append("Made from uncommitted changes: a file of this plan will not be applied.")
+    made = plan.created_at
     return Report(
         title="lely plan" if plan.kind == "apply" else f"lely {plan.kind} plan",
-        about=about,
-        sections=[
-            _plan_section(step) for step in plan.steps[:: -1 if plan.kind == "destroy" else 1]
-        ],
-        summary=f"Plan: {' · '.join(parts)}",
-        losses=losses,
-        blocks=[
-            replace(_finding(finding), key=step.name)
-            for step in plan.steps
-            for finding in step.findings
-            if finding.blocking
-        ],
+        subject=[("target", plan.target)],
+        sections=sections,
+        summary=_headline(plan, sections),
+        about=_where(plan.workspace),
+        age=_age((now.timestamp() - made.timestamp()) // 60) if made else "",
+        made_at=f"{made:%Y-%m-%d %H:%M %Z}" if made else "",
+        consent="" if plan.kind == "destroy" else consent_flags(sections),
         remarks=remarks,
         marker=plan_marker(plan.kind, plan.target, plan.source.root),
-        for_later=[("at", f"{plan.created_at:%Y-%m-%d %H:%M %Z}")] if plan.created_at else (),
     )
+
+
+def _headline(plan: Plan, sections: list[Section]) -> str:
+    """It reads "no changes" only if an apply would do nothing and be refused nothing."""
+    changes = [change for _, change in plan.changes]
+    runs = sum(change.action == "run" for change in changes)
+    destructive = sum(change.destructive for change in changes)
+    waiting = sum(step.state == "waiting" for step in plan.steps)
+    blocked = any(finding.blocking for step in plan.steps for finding in step.findings)
+    broken = {one.reader for change in changes for one in change.impacts if one.effect == "breaks"}
+    warnings = sum(len(section.warnings) for section in sections)
+    warnings += sum(len(row.warnings) for section in sections for row in section.rows)
+    work = _listed(
+        "blocked" if blocked else "",
+        count(len(changes) - runs, "change") if len(changes) > runs else "",
+        count(runs, "run") if runs else "",
+        f"{destructive:,} destructive" if destructive else "",
+        f"breaks {count(len(broken), 'reader')}" if broken else "",
+        f"{waiting:,} waiting" if waiting else "",
+    )
+    return _listed(f"Plan: {work or 'no changes'}", count(warnings, "warning") if warnings else "")
 
 
 def _age(minutes: float) -> str:
@@ -194,51 +148,44 @@ def _age(minutes: float) -> str:
     return "just now"
 
 
-def _plan_section(step: PlannedStep) -> Section:
-    changes = step.plan.changes
+def _plan_section(step: PlannedStep, taken: Collection[str], verbose: bool) -> Section:
+    section = changes_section(
+        step.name, step.uses, step.plan.changes, step.findings, verbose=verbose
+    )
     rows = [
-        Row(
-            "←",
-            f"{taken.source} = {shown_value(taken.value)}" if "." in taken.source else taken.source,
-            word="takes",
-        )
-        for taken in step.inputs
-        if taken.known
+        Row("←", f"{one.source} = {shown_value(one.value)}" if "." in one.source else one.source)
+        for one in step.inputs
+        if one.known
     ]
-    rows += map(_change, sorted(changes, key=lambda change: not change.destructive))
+    rows += section.rows
     if step.skipped:
-        rows.append(Row("·", f"skipped: {step.skipped}"))
+        rows += _notes([f"skipped: {step.skipped}"])
     elif step.state == "waiting":
-        why = step.plan.waiting or f"for {', '.join(step.waits_for)}"
-        always = ", on every deploy" if step.every_deploy else ""
-        rows.append(
-            Row("…", f"waiting {why}{always}" if step.waits_for else f"waiting: {why}", "update")
-        )
-    elif not changes:
+        rows.append(Row("…", _why_waiting(step), "update"))
+    elif section.blocks:
+        rows.append(Row("✗", "blocked", "destructive"))
+    elif not step.plan.changes:
         rows.append(Row("=", "no changes"))
-    rows += map(_finding, step.findings)
     rows += _notes(step.plan.notes)
     rows += [
-        Row("→", f"{name} = {shown_value(value)}", word="gives")
+        Row("→", f"{name} = {shown_value(value)}")
         for name, value in step.plan.outputs.items()
+        if verbose or f"{step.name}.{name}" in taken
     ]
-    idle = "no changes" if step.state == "ready" else step.state
-    return Section(
-        step.name,
-        step.uses,
-        rows,
-        gist=_tally(change.action for change in changes) or idle,
-        tone="destructive" if step.plan.destructive else "update" if changes else "dim",
-        takes_from=list(dict.fromkeys(taken.source.partition(".")[0] for taken in step.inputs)),
+    return replace(
+        section,
+        rows=rows,
+        gist=section.gist or ("no changes" if step.state == "ready" else step.state),
+        takes_from=list(dict.fromkeys(one.source.partition(".")[0] for one in step.inputs)),
         view=step.plan.view,
     )
 
 
-def _finding(finding: Finding) -> Row:
-    text = f"{finding.key}: {finding.message}" if finding.key else finding.message
-    if finding.blocking:
-        return Row("✗", text, "destructive", "blocks")
-    return Row("⚠", text, "update", "warning")
+def _why_waiting(step: PlannedStep) -> str:
+    if not step.waits_for:
+        return f"waiting: {step.plan.waiting}"
+    why = step.plan.waiting or f"for {', '.join(step.waits_for)}"
+    return f"waiting {why}{', on every deploy' if step.every_deploy else ''}"
 
 
 def shown_value(value: Any) -> str:
@@ -247,53 +194,69 @@ def shown_value(value: Any) -> str:
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
 
 
-def _result(result: Result) -> Report:
-    tally = _tally(
-        "unchanged" if step.outcome == "nothing" else step.outcome for step in result.steps
+def _result(result: Result, verbose: bool) -> Report:
+    outcomes = tally(
+        Counter("unchanged" if step.outcome == "nothing" else step.outcome for step in result.steps)
     )
+    summary = f"{result.kind.capitalize()} {result.outcome} in {result.seconds:.1f} s"
+    told_by_a_step = result.failed or result.refused
     return Report(
         title=f"lely {result.kind}",
-        about=_about(result.target, result.workspace),
-        sections=[_result_section(step) for step in result.steps],
-        summary=f"{result.kind.capitalize()} {result.outcome} in {result.seconds:.1f} s"
-        + (f": {tally}" if tally else ""),
-        losses=_losses((step.name, step.changes) for step in result.steps),
-        remarks=[result.message]
-        if result.message and not (result.failed or result.refused)
-        else [],
+        subject=[("target", result.target or "")],
+        sections=[_result_section(step, verbose) for step in result.steps],
+        summary=f"{summary}: {outcomes}" if outcomes else summary,
+        about=_where(result.workspace),
+        made_at=f"{result.started_at:%Y-%m-%d %H:%M %Z}" if result.started_at else "",
+        remarks=[result.message] if result.message and not told_by_a_step else [],
+        folded=False,
+        in_full="`lely show` on the result file gives all of it.",
     )
 
 
 def outcome_row(step: StepResult) -> Row:
-    sign, tone = OUTCOMES.get(step.outcome, ("·", "dim"))
+    sign, tone = _OUTCOMES.get(step.outcome, ("·", "dim"))
     words = {"done": f"done in {step.seconds:.1f} s", "nothing": "no changes"}
     return Row(sign, words.get(step.outcome, step.outcome), tone)
 
 
-def _result_section(step: StepResult) -> Section:
-    outcome = replace(outcome_row(step), detail=step.detail.splitlines())
+def _result_section(step: StepResult, verbose: bool) -> Section:
+    outcome = outcome_row(step)
+    if step.outcome in ("failed", "refused"):
+        rows = [outcome, *map(_unconfirmed, step.changes)]
+        return Section(step.name, step.uses, rows, outcome.text, outcome.tone, error=step.detail)
     items = step.overview.items if step.overview else ()
     listed = {item.key for item in items if item.kind}
-    rows = [outcome]
-    rows += [replace(_change(c), detail=()) for c in step.changes if c.key not in listed]
-    rows += [_item(item) for item in items if item.kind and item.happened != "unchanged"]
+    # A loss or bookkeeping is told by its change, and anything else by its item if it has one.
+    changes = [
+        Change(one.key, one.action, one.summary, one.destructive, bookkeeping=one.bookkeeping)
+        for one in step.changes
+        if one.key not in listed or one.destructive or one.bookkeeping
+    ]
+    listed -= {change.key for change in changes}
+    rows = [replace(outcome, detail=step.detail.splitlines())]
+    rows += changes_section(step.name, step.uses, changes, verbose=verbose).rows
+    rows += [_item(item) for item in items if item.key in listed and item.happened != "unchanged"]
     if unchanged := sum(item.happened == "unchanged" for item in items):
         rows += _notes([f"{unchanged:,} unchanged"])
     rows += _notes(step.overview.notes if step.overview else ())
     return Section(step.name, step.uses, rows, outcome.text, outcome.tone)
 
 
+def _unconfirmed(change: Change) -> Row:
+    """A step that fails does not say which of its changes it had made."""
+    return Row("?", f"not confirmed: {change.summary}", word="unconfirmed", key=change.key)
+
+
 def _item(item: Item | ResultItem) -> Row:
-    word: str
-    if isinstance(item, ResultItem):
-        action = {"created": "create", "changed": "update"}.get(item.happened, item.happened[:-1])
-        sign, tone, word = SIGNS[action], action, item.happened
-    else:
-        sign, tone, word = (
-            ("●", "create", "deployed") if item.deployed else ("○", "dim", "not deployed")
-        )
     text = f"{item.kind} {item.name}" + (f" ({item.id})" if item.id else "")
-    return Row(sign, f"{text}  {word}", tone, key=item.key, url=item.url)
+    if isinstance(item, ResultItem):
+        action = _ACTION_OF[item.happened]
+        return Row(
+            SIGNS[action], f"{text}  {item.happened}", action, action, item.key, url=item.url
+        )
+    if item.deployed:
+        return Row("●", f"{text}  deployed", "create", key=item.key, url=item.url)
+    return Row("○", f"{text}  not deployed", key=item.key, url=item.url)
 
 
 def _status_section(step: StepStatus) -> Section:
@@ -308,7 +271,8 @@ def _drift_section(step: StepDrift) -> Section:
         rows += _notes([f"skipped: {step.skipped}"])
     elif step.in_sync or not rows:
         rows.append(Row("=", f"{step.in_sync:,} in sync" if step.in_sync else "in sync"))
-    return Section(step.name, step.uses, rows + _notes(step.notes))
+    gist = "skipped" if step.skipped else _causes(step.differences) or "in sync"
+    return Section(step.name, step.uses, rows + _notes(step.notes), gist)
 
 
 def _difference(difference: Difference) -> Row:

@@ -18,6 +18,9 @@ Profile = Annotated[str | None, Option("--profile", "-p", help="The Databricks p
 Var = Annotated[
     list[str] | None, Option("--var", metavar="NAME=VALUE", help="Set a variable for this run.")
 ]
+Verbose = Annotated[
+    bool, Option("--verbose", help="Also show bookkeeping, fingerprints and unused outputs.")
+]
 Debug = Annotated[bool, Option("--debug", help="Show tracebacks.")]
 
 

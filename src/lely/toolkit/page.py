@@ -1,7 +1,9 @@
 """The frame of a self-contained HTML page, and a filter for HTML that others wrote."""
 
+import base64
+import hashlib
 from html import escape as _escape
-from importlib.resources import files
+from pathlib import Path
 
 from lely.toolkit.text import visible
 
@@ -31,13 +33,21 @@ def sanitised(view: str) -> str:
     )
 
 
-def page(title: str, body: str) -> str:
-    """A whole document around `body`, which must be escaped already. It can run no script."""
-    style = files("lely.toolkit").joinpath("page.css").read_text(encoding="utf-8")
+def page(title: str, body: str, *, script: str = "") -> str:
+    """A whole document around `body`, which must be escaped already.
+
+    The browser runs `script` and no other, because the page's policy names it by its hash.
+    """
+    policy = _POLICY
+    if script:
+        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+        policy += f"; script-src 'sha256-{digest}'"
+        script = f"<script>{script}</script>\n"
+    style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
     return (
         f'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n{GENERATOR}\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"<title>{escape(title)}</title>\n<style>\n{style}</style>\n</head>\n"
-        f"<body>\n<main>\n{body}\n</main>\n</body>\n</html>\n"
+        f"<body>\n<main>\n{body}\n</main>\n{script}</body>\n</html>\n"
     )

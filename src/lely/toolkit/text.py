@@ -59,6 +59,16 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def size(number_of_bytes: int) -> str:
+    """`312 B`, `4.2 MB`."""
+    amount = float(number_of_bytes)
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if amount < 999.5 or unit == "TB":
+            break
+        amount /= 1000
+    return f"{amount:.1f} {unit}" if amount < 9.95 and unit != "B" else f"{amount:,.0f} {unit}"
+
+
 def some(names: Iterable[str], most: int = 10) -> str:
     """`a, b and 3 more`."""
     found = list(names)
