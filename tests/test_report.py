@@ -1,5 +1,6 @@
 """What a reviewer sees, in the terminal, the comment and the page."""
 
+import json
 import random
 import re
 from datetime import UTC, datetime
@@ -111,6 +112,16 @@ def test_the_headline_is_true(view, planned, headline):
     assert ("no changes" in text) == ("no changes" in headline)
 
 
+@views
+def test_a_plan_says_what_it_is_of(view):
+    plan = plan_of(step("s"), name="sales", variables={"size": 2}, warnings=("a step has gone",))
+    text = shown(plan, view)
+    assert "project sales · target prod" in text
+    assert "commit 0123456789ab · with size=2" in text
+    assert "⚠ a step has gone" in text
+    assert "Plan: no changes · 1 warning" in text
+
+
 def test_only_the_terminal_gives_an_age():
     plan = plan_of(step("s"))
     assert "ago" in shown(plan, "text")
@@ -122,8 +133,7 @@ def test_only_the_terminal_gives_an_age():
 def test_a_failed_change_does_not_look_made_and_its_error_is_printed_once(project):
     configure(project, files("a", {"f": "x"}, broken=True))
     ran = project.lely("apply", "-t", "dev", "--yes", "-o", "result.json", code=1)
-    error = api.render(api.read_plan_or_result(project.root / "result.json"), "json")
-    message = re.search(r'"detail": "(.+)",', error)[1]
+    message = json.loads(project.read("result.json"))["message"]
     assert (ran.out + ran.err).count(message) == 1
     for view in VIEWS:
         text = visible_text(api.show(project.root / "result.json", view), view)

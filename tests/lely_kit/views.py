@@ -24,10 +24,16 @@ def step(name, *changes, findings=(), inputs=(), **plan):
     )
 
 
-def plan_of(*steps, target="prod"):
+def plan_of(*steps, target="prod", **fields):
     made = datetime(2020, 1, 2, 3, 4, tzinfo=UTC)
     return Plan(
-        kind="apply", target=target, workspace=None, source=Source(), created_at=made, steps=steps
+        kind="apply",
+        target=target,
+        workspace=None,
+        source=Source(commit="0123456789abcdef"),
+        created_at=made,
+        steps=steps,
+        **fields,
     )
 
 

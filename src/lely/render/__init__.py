@@ -11,6 +11,7 @@ from lely.render.report import Document, report_of
 from lely.report import html, markdown, terminal
 from lely.toolkit.commands import to_json
 from lely.toolkit.terminal import plain
+from lely.toolkit.text import visible
 
 Format = Literal["text", "json", "md", "html"]
 
@@ -23,7 +24,7 @@ def render(document: Document, format: Format = "text", *, verbose: bool = False
         return to_json(_as_data(document))
     report = report_of(document, now(), verbose=verbose)
     if format == "text":
-        return plain(terminal.lines(report)) + "\n"
+        return visible(plain(terminal.lines(report))) + "\n"
     return markdown.markdown(report) if format == "md" else html.html(report)
 
 

@@ -26,7 +26,7 @@ from lely.report.model import Tone
 from lely.report.rows import SIGNS, tally
 from lely.toolkit.github import marker
 from lely.toolkit.masking import MASK
-from lely.toolkit.text import count
+from lely.toolkit.text import count, some
 
 Document = Plan | Result | Status | Drift
 
@@ -68,13 +68,24 @@ def report_of(document: Document, now: datetime, *, verbose: bool = False) -> Re
         title, sections = "lely drift", [*map(_drift_section, document.steps)]
         causes = _causes(one for step in document.steps for one in step.differences)
         summary = f"Drift: {causes}" if document.drifted else _listed("No drift", causes)
-    subject = [("target", document.target)]
+    subject = _subject(document)
     return Report(title, subject, sections, summary, _where(document.workspace), folded=False)
 
 
 def plan_marker(kind: str, target: str, folder: str | None) -> str:
     place = [folder] if folder and folder != "." else []
     return marker("lely", "plan" if kind == "apply" else kind, target, *place)
+
+
+def _subject(document: Document) -> list[tuple[str, str]]:
+    return [("project", document.name or ""), ("target", document.target or "")]
+
+
+def _commit(commit: str | None, dirty: bool) -> tuple[str, str]:
+    return (
+        "commit",
+        f"{commit[:12]}{' with uncommitted changes' if dirty else ''}" if commit else "",
+    )
 
 
 def _where(workspace: Workspace | None) -> list[tuple[str, str]]:
@@ -100,18 +111,25 @@ def _plan(plan: Plan, now: datetime, verbose: bool) -> Report:
     steps = plan.steps[::-1] if plan.kind == "destroy" else plan.steps
     sections = [_plan_section(step, taken, verbose) for step in steps]
     waiting = [step.name for step in plan.steps if step.state == "waiting"]
-    remarks = [
-        f"From a file, apply stops before '{name}', which is waiting." for name in waiting[:1]
-    ]
+    remarks = [f"⚠ {warning}" for warning in plan.warnings]
+    if waiting:
+        remarks.append(
+            f"From a file, apply stops before '{waiting[0]}', which is waiting. "
+            f"--allow-waiting {waiting[0]} lets it go on."
+        )
     if plan.source.dirty:
         remarks.append("Made from uncommitted changes: a file of this plan will not be applied.")
     made = plan.created_at
     return Report(
         title="lely plan" if plan.kind == "apply" else f"lely {plan.kind} plan",
-        subject=[("target", plan.target)],
+        subject=_subject(plan),
         sections=sections,
         summary=_headline(plan, sections),
-        about=_where(plan.workspace),
+        about=[
+            *_where(plan.workspace),
+            _commit(plan.source.commit, dirty=False),  # a remark says that it is dirty
+            *(("with", f"{name}={shown_value(value)}") for name, value in plan.variables.items()),
+        ],
         age=_age((now.timestamp() - made.timestamp()) // 60) if made else "",
         made_at=f"{made:%Y-%m-%d %H:%M %Z}" if made else "",
         consent="" if plan.kind == "destroy" else consent_flags(sections),
@@ -126,12 +144,11 @@ def _headline(plan: Plan, sections: list[Section]) -> str:
     runs = sum(change.action == "run" for change in changes)
     destructive = sum(change.destructive for change in changes)
     waiting = sum(step.state == "waiting" for step in plan.steps)
-    blocked = any(finding.blocking for step in plan.steps for finding in step.findings)
     broken = {one.reader for change in changes for one in change.impacts if one.effect == "breaks"}
-    warnings = sum(len(section.warnings) for section in sections)
+    warnings = len(plan.warnings) + sum(len(section.warnings) for section in sections)
     warnings += sum(len(row.warnings) for section in sections for row in section.rows)
     work = _listed(
-        "blocked" if blocked else "",
+        "blocked" if plan.blocked else "",
         count(len(changes) - runs, "change") if len(changes) > runs else "",
         count(runs, "run") if runs else "",
         f"{destructive:,} destructive" if destructive else "",
@@ -199,15 +216,23 @@ def _result(result: Result, verbose: bool) -> Report:
         Counter("unchanged" if step.outcome == "nothing" else step.outcome for step in result.steps)
     )
     summary = f"{result.kind.capitalize()} {result.outcome} in {result.seconds:.1f} s"
-    told_by_a_step = result.failed or result.refused
+    remarks = [result.message] if result.message and not (result.failed or result.refused) else []
+    if result.left:
+        outcomes = _listed(outcomes, f"{count(len(result.left), 'difference')} left")
+        remarks.append(f"Still different, in steps that were skipped: {some(result.left)}")
     return Report(
         title=f"lely {result.kind}",
-        subject=[("target", result.target or "")],
+        subject=_subject(result),
         sections=[_result_section(step, verbose) for step in result.steps],
         summary=f"{summary}: {outcomes}" if outcomes else summary,
-        about=_where(result.workspace),
+        about=[
+            *_where(result.workspace),
+            _commit(result.commit, result.dirty),
+            ("by", result.actor or ""),
+            ("run", result.id or ""),
+        ],
         made_at=f"{result.started_at:%Y-%m-%d %H:%M %Z}" if result.started_at else "",
-        remarks=[result.message] if result.message and not told_by_a_step else [],
+        remarks=remarks,
         folded=False,
         in_full="`lely show` on the result file gives all of it.",
     )

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from lely.report.model import Tone
 from lely.toolkit.page import escape
 
-_WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 220, 44, 270, 56, 4
-_LABEL_LENGTH, _CAPTION_LENGTH = 28, 36
+_WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 200, 44, 238, 56, 4
+_LABEL_LENGTH, _CAPTION_LENGTH = 25, 32
 
 
 class Node(NamedTuple):
