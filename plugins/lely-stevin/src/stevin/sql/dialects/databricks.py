@@ -4,7 +4,8 @@ from typing import assert_never
 
 from stevin.model import operations as op
 from stevin.model.relations import Catalog, Check, Function, Ref, Schema, Table, View, Volume
-from stevin.model.sqltext import full_name, literal, quote
+from stevin.model.sqltext import dotted, full_name, literal, quote
+from stevin.model.types import by_name
 from stevin.sql.dialects.clauses import (
     column_sql,
     constraint_sql,
@@ -15,7 +16,14 @@ from stevin.sql.dialects.clauses import (
     row_filter_sql,
     text_clause,
 )
-from stevin.sql.dialects.spark import Governance, SparkDialect, altering, securable
+from stevin.sql.dialects.spark import (
+    Governance,
+    SparkDialect,
+    altering,
+    native_constraint_change,
+    securable,
+)
+from stevin.sql.dialects.spark_rewrite import StoredMetadata
 
 
 class DatabricksDialect(SparkDialect):
@@ -55,6 +63,22 @@ class DatabricksDialect(SparkDialect):
 
     def set_comment(self, ref: Ref, comment: str | None) -> str:
         return f"COMMENT ON {securable(ref)} IS {literal(comment)}"
+
+    def set_nullable(self, ref: Ref, operation: op.SetNullable) -> str:
+        change = "DROP NOT NULL" if operation.nullable else "SET NOT NULL"
+        return f"{altering(ref)} ALTER COLUMN {dotted(operation.path)} {change}"
+
+    def change_constraint(self, ref: Ref, operation: op.AddConstraint | op.DropConstraint) -> str:
+        return native_constraint_change(ref, operation)
+
+    def rewrite(self, rewrite: op.Rewrite, stored: StoredMetadata | None = None) -> str:
+        """Later steps put back what this loses: NOT NULL, defaults and some comments."""
+        table, new = rewrite.table, {c.column.lower(): c.expression for c in rewrite.conversions}
+        values = ",\n  ".join(
+            f"{new[key]} AS {quote(column.name)}" if key in new else quote(column.name)
+            for key, column in by_name(table.columns).items()
+        )
+        return self.replace_table(table, f"SELECT\n  {values}\nFROM {full_name(table.name)}")
 
     def govern(self, ref: Ref, operation: Governance) -> str:
         match operation:

@@ -20,7 +20,7 @@ from stevin.model.relations import (
 from stevin.model.sqltext import dotted, full_name, literal, name_list, quote
 from stevin.model.state import CHECKS
 from stevin.model.titles import title
-from stevin.model.types import by_name
+from stevin.model.types import walk
 from stevin.sql.dialects.clauses import (
     clustering,
     column_sql,
@@ -32,8 +32,15 @@ from stevin.sql.dialects.clauses import (
     seed_values,
     text_clause,
 )
+from stevin.sql.dialects.spark_rewrite import StoredMetadata, rewrite_query
+from stevin.sql.dialects.stand_ins import (
+    kept_properties,
+    key_property,
+    not_null_check,
+    tag_properties,
+)
 
-#: What needs a catalog that governs access. Spark has no statement for these.
+#: What needs a catalog that governs access. Spark has only a stand-in for tags.
 Governance: TypeAlias = (
     op.SetTags | op.UnsetTags | op.Grant | op.Revoke | op.SetOwner | op.SetMask | op.SetRowFilter
 )
@@ -53,6 +60,10 @@ class SparkDialect:
                 return self.redefine(relation)
             case op.SetComment(comment):
                 return self.set_comment(ref, comment)
+            case op.SetProperties(values) if ref.kind == "schema":
+                return f"{alter} SET PROPERTIES {pairs(values)}"
+            case op.UnsetProperties(keys) if ref.kind == "schema":
+                return f"{alter} UNSET PROPERTIES {literals(keys)}"
             case op.SetProperties(values):
                 return f"{alter} SET TBLPROPERTIES {pairs(values)}"
             case op.UnsetProperties(keys):
@@ -138,7 +149,8 @@ class SparkDialect:
 
     def create_table(self, table: Table) -> str:
         body = ",\n  ".join(map(column_sql, table.columns))
-        return f"CREATE TABLE {full_name(table.name)} (\n  {body}\n) {self.table_options(table)}"
+        stored = replace(table, properties={**table.properties, **kept_properties(table)})
+        return f"CREATE TABLE {full_name(table.name)} (\n  {body}\n) {self.table_options(stored)}"
 
     def table_options(self, table: Table) -> str:
         checks = {
@@ -177,28 +189,53 @@ class SparkDialect:
         return f"COMMENT ON {securable(ref)} IS {literal(comment)}"
 
     def set_nullable(self, ref: Ref, operation: op.SetNullable) -> str:
-        change = "DROP NOT NULL" if operation.nullable else "SET NOT NULL"
-        return f"{altering(ref)} ALTER COLUMN {dotted(operation.path)} {change}"
+        if operation.nullable:
+            return f"{altering(ref)} ALTER COLUMN {dotted(operation.path)} DROP NOT NULL"
+        return self.change_constraint(ref, op.AddConstraint(not_null_check(operation.path)))
 
     def change_constraint(self, ref: Ref, operation: op.AddConstraint | op.DropConstraint) -> str:
+        if isinstance(operation.constraint, Check):
+            return native_constraint_change(ref, operation)
+        values = key_property(operation.constraint)
         if isinstance(operation, op.AddConstraint):
-            return f"{altering(ref)} ADD {constraint_sql(operation.constraint)}"
-        return f"{altering(ref)} DROP CONSTRAINT {quote(operation.constraint.name)}"
+            return self.statement(ref, op.SetProperties(values))
+        return self.statement(ref, op.UnsetProperties(tuple(values)))
 
-    def rewrite(self, rewrite: op.Rewrite) -> str:
-        """The table reads itself in the transaction that replaces it, so no copy can go stale."""
-        table, new = rewrite.table, {c.column.lower(): c.expression for c in rewrite.conversions}
-        values = ",\n  ".join(
-            f"{new[key]} AS {quote(column.name)}" if key in new else quote(column.name)
-            for key, column in by_name(table.columns).items()
+    def rewrite(self, rewrite: op.Rewrite, stored: StoredMetadata | None = None) -> str:
+        """A replace makes every column nullable, so the same commit adds a CHECK for each."""
+        table = rewrite.table
+        checks = (not_null_check(path) for path, c in walk(table.columns) if not c.nullable)
+        replacement = replace(
+            table,
+            properties={**table.properties, **kept_properties(table)},
+            constraints=(*table.constraints, *checks),
         )
+        return self.replace_table(replacement, rewrite_query(rewrite, stored or {}))
+
+    def replace_table(self, table: Table, query: str) -> str:
+        """The table reads itself in the transaction that replaces it, so no copy can go stale."""
         # The protocol outlives a replace, so its features need no restating.
         kept = {k: v for k, v in table.properties.items() if not k.startswith("delta.feature.")}
-        name, options = full_name(table.name), self.table_options(replace(table, properties=kept))
-        return f"CREATE OR REPLACE TABLE {name} {options}\nAS SELECT\n  {values}\nFROM {name}"
+        options = self.table_options(replace(table, properties=kept))
+        return f"CREATE OR REPLACE TABLE {full_name(table.name)} {options}\nAS {query}"
 
     def govern(self, ref: Ref, operation: Governance) -> str:
-        raise BackendError(f"Spark has no statement for {title(ref, operation)}")
+        match operation:
+            case op.SetTags(column, values):
+                return self.statement(ref, op.SetProperties(tag_properties(ref, column, values)))
+            case op.UnsetTags(column, keys):
+                names = tag_properties(ref, column, dict.fromkeys(keys))
+                return self.statement(ref, op.UnsetProperties(tuple(names)))
+            case op.Grant() | op.Revoke() | op.SetOwner() | op.SetMask() | op.SetRowFilter():
+                raise BackendError(f"Spark has no statement for {title(ref, operation)}")
+            case _:
+                assert_never(operation)
+
+
+def native_constraint_change(ref: Ref, operation: op.AddConstraint | op.DropConstraint) -> str:
+    if isinstance(operation, op.AddConstraint):
+        return f"{altering(ref)} ADD {constraint_sql(operation.constraint)}"
+    return f"{altering(ref)} DROP CONSTRAINT {quote(operation.constraint.name)}"
 
 
 def altering(ref: Ref) -> str:
