@@ -3,7 +3,7 @@ from stevin_kit.sites import Site
 from stevin_kit.warehouse import Warehouse
 
 # These need a JVM or another author's program. tox.ini beside pyproject.toml runs them.
-collect_ignore = ["on_spark", "with_peer"]
+collect_ignore = ["on_spark/test_on_spark.py", "with_peer"]
 
 
 @pytest.fixture

@@ -1,18 +1,10 @@
 """Local expressions give Spark's result, or are refused by name."""
 
-import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from stevin_kit.drawn import quick
 from stevin_kit.expressions import cases, evaluated
 from stevin_kit.sites import column
 
-from stevin.backends.lakehouse.evaluator.compiler import Compiler
-from stevin.backends.lakehouse.shortcuts import whole_batch
 from stevin.errors import Blocked
-from stevin.model import Column, parse_type
-from stevin.sql.conversions import converted, lost, unless
 
 
 def test_each_expression_gives_what_spark_gave():
@@ -49,30 +41,3 @@ def test_a_hook_that_would_not_do_here_what_it_does_on_spark_is_refused(local, h
     local.table(column("v", "int"), column("g", "int", generated="v * 2"), hooks={"after": hook})
     with pytest.raises(Blocked, match="the local back end cannot evaluate"):
         local.apply()
-
-
-WHOLE = {"tinyint": 7, "smallint": 15, "int": 31, "bigint": 63}
-ODD_TEXTS = ("0x1F", "+5", "-0", "007", " 5", "1e3", "", "٣", "1.0")
-
-
-@quick
-@given(st.sampled_from([*WHOLE, "string"]), st.sampled_from([*WHOLE, "string"]), st.data())
-def test_a_whole_batch_gives_what_its_rows_do(old, new, data):
-    bits = WHOLE.get(old, 64)
-    values = st.integers(-100, 100) | st.integers(-(2**bits), 2**bits - 1)
-    values = values.map(str) | st.sampled_from(ODD_TEXTS) if old == "string" else values
-    cells = data.draw(st.lists(values | st.none(), min_size=1, max_size=3))
-    batch = pa.record_batch({"v": pa.array(cells, "string" if bits == 64 else f"int{bits + 1}")})
-    before, after = parse_type(old), parse_type(new)
-    loss, value = lost("`v`", before, after), converted("`v`", before, after)
-    for text in filter(None, (loss, value, unless(loss, value, "lost"), "NOT (`v` IS NULL)")):
-        if (found := whole_batch(text, batch)) is not None:
-            by_row = Compiler([Column("v", before)]).text(text).of
-            assert found.to_pylist() == [by_row({"v": cell}) for cell in cells]
-
-
-def test_a_conversion_of_plain_numbers_takes_the_whole_batch():
-    before, after = parse_type("string"), parse_type("int")
-    text = unless(lost("`v`", before, after), converted("`v`", before, after), "lost")
-    assert whole_batch(text, pa.record_batch({"v": ["-7", None]})).to_pylist() == [-7, None]
-    assert whole_batch(text, pa.record_batch({"v": ["-7", "007"]})) is None

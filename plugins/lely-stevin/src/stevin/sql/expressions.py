@@ -29,6 +29,15 @@ def _parser() -> Callable[[str], list[Any]]:
             for name in ("CAST", "TRY_CAST", "EXTRACT", "TRIM", "SUBSTRING", "POSITION")
         }
 
+        def _parse_types(self, *args: Any, **options: Any) -> Any:
+            """sqlglot reads other engines' type names too, and reads `1L` as `1::bigint`."""
+            before, first = self._prev, self._curr
+            kind = super()._parse_types(*args, **options)
+            if kind is not None:
+                kind.meta["text"] = self.sql[first.start : self._prev.end + 1]
+                kind.meta["follows"] = before.text if before else ""
+            return kind
+
     return lambda text: AsTyped(dialect="databricks").parse(Databricks().tokenize(text), text)
 
 

@@ -1,7 +1,6 @@
 """Reading and writing a Delta table's rows, a batch at a time."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa  # type: ignore[import-untyped]
@@ -9,12 +8,12 @@ from deltalake import CommitProperties, DeltaTable, write_deltalake
 
 from lely.toolkit import stopping
 from stevin.backends.lakehouse import delta
+from stevin.backends.lakehouse.evaluator.batches import as_rows, evaluate
 from stevin.backends.lakehouse.evaluator.casts import cast
 from stevin.backends.lakehouse.evaluator.compiler import Compiler
 from stevin.backends.lakehouse.evaluator.dml import Writing
 from stevin.backends.lakehouse.evaluator.operators import truth
 from stevin.backends.lakehouse.evaluator.values import BadValue, Row, Typed, constant
-from stevin.backends.lakehouse.shortcuts import whole_batch
 from stevin.model.relations import Table
 from stevin.model.state import NULL_PARTITIONS
 from stevin.model.types import STRING, Column, Scalar, by_name
@@ -30,48 +29,23 @@ def _batches(handle: DeltaTable, columns: list[str] | None = None) -> Iterator[A
     return map(checked, pa.RecordBatchReader.from_stream(handle.scan(columns)))
 
 
-def _naive(kind: Any) -> Any:
-    """Expressions see every time as UTC, without a zone."""
-    if pa.types.is_struct(kind):
-        return pa.struct([(field.name, _naive(field.type)) for field in kind])
-    if pa.types.is_map(kind):
-        return pa.map_(_naive(kind.key_type), _naive(kind.item_type))
-    if pa.types.is_list(kind):
-        return pa.list_(_naive(kind.value_type))
-    return pa.timestamp("us") if pa.types.is_timestamp(kind) else kind
-
-
-def _rows(batch: Any, names: Collection[str]) -> list[Row]:
-    arrays = {
-        n.lower(): a
-        for n, a in zip(batch.schema.names, batch.columns, strict=True)
-        if n.lower() in names
-    }
-    if not arrays:
-        return [{}] * int(batch.num_rows)
-    values = [array.cast(_naive(array.type)).to_pylist() for array in arrays.values()]
-    return [dict(zip(arrays, row, strict=True)) for row in zip(*values, strict=True)]
-
-
 def count(handle: DeltaTable, table: Table, conditions: Sequence[str]) -> list[int]:
     compiler = Compiler(table.columns)
-    tests = [truth(compiler.text(condition)).of for condition in conditions]
+    tests = [truth(compiler.text(condition)) for condition in conditions]
     needed = [c.name for c in table.columns if c.name.lower() in compiler.read] or [
         table.columns[0].name
     ]
     counts = [0] * len(tests)
     for batch in _batches(handle, needed):
-        rows = cache(partial(_rows, batch, compiler.read))
-        for at, (condition, test) in enumerate(zip(conditions, tests, strict=True)):
-            met = whole_batch(condition, batch)
-            counts[at] += sum(map(bool, map(test, rows()))) if met is None else met.true_count
+        for at, test in enumerate(tests):
+            counts[at] += evaluate(test, batch).true_count
     return counts
 
 
 def first(handle: DeltaTable, table: Table, limit: int) -> list[list[Any]]:
     found: list[Row] = []
     for batch in _batches(handle):
-        found += _rows(batch.slice(0, limit - len(found)), by_name(table.columns))
+        found += as_rows(batch.slice(0, limit - len(found)), by_name(table.columns))
         if len(found) >= limit:
             break
     return [list(row.values()) for row in found]
@@ -82,7 +56,6 @@ class Writer:
 
     def __init__(self, old: Table, new: Table, writing: Writing) -> None:
         self.new, self.compiler, columns = new, Compiler(old.columns), by_name(new.columns)
-        self.expressions = writing.values
         self.values = {
             name: cast(self.compiler.text(text), columns[name].type)
             for name, text in writing.values.items()
@@ -156,22 +129,16 @@ class Writer:
         return batch
 
     def _converted(self, batch: Any, schema: Any) -> Any:
-        rows = cache(partial(_rows, batch, self.compiler.read))
-
         def column(field: Any) -> Any:
             if (name := field.name.lower()) not in self.values:
                 return batch.column(field.name).cast(field.type)
-            found = whole_batch(self.expressions[name], batch)
-            if (
-                found is None
-                or found.type != field.type
-                or (found.null_count and not field.nullable)
-            ):
-                return _array(field, list(map(self.values[name].of, rows())))
-            return found
+            values = evaluate(self.values[name], batch)
+            if values.null_count and not field.nullable:
+                raise BadValue(f"{field.name} would be NULL, and is NOT NULL")
+            return values.cast(field.type)
 
         new = pa.record_batch(list(map(column, schema)), schema=schema)
-        return new.filter(pa.array(map(self.keep.of, rows()), pa.bool_())) if self.keep else new
+        return new.filter(evaluate(self.keep, batch)) if self.keep else new
 
     def _inserted(self, schema: Any) -> Any:
         columns, fillers, rows = by_name(self.new.columns), self.fillers(), []

@@ -2,12 +2,12 @@
 
 import math
 import re
-import struct
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
+from stevin.backends.lakehouse.evaluator.floats import java_text, nearest_single, shortest
 from stevin.backends.lakehouse.evaluator.values import (
     INT,
     BadValue,
@@ -21,47 +21,59 @@ from stevin.model.types import FLOATS, INTEGERS, NUMBERS, TIMES, VOID, DataType,
 #: Wide enough that nothing but an explicit rounding rounds.
 EXACT = Context(prec=800, rounding=ROUND_HALF_UP)
 Convert = Callable[[Any], Any]
+FAR_DATE = "a date outside the years 1 to 9999"
 
 _BLANKS = "".join(map(chr, range(33)))
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_SPECIAL = {"nan": math.nan, "inf": math.inf, "infinity": math.inf}
-_SPECIAL |= {sign + name: float(sign + name) for sign in "+-" for name in ("inf", "infinity")}
+#: Spark's own parsers also trim DEL. Java's, for doubles and decimals, do not.
+_CONTROLS = _BLANKS + "\x7f"
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_INTEGER = re.compile(r"[+-]?[0-9]+")
+_DOUBLE = re.compile(f"({_NUMBER})[dDfF]?", re.ASCII)
+_DECIMAL = re.compile(_NUMBER)  # in any script's digits
+_NOT_FINITE = re.compile(r"[+-]?(?i:inf|infinity)|(?i:nan)|[+-]NaN", re.ASCII)
+#: Spark reads these as dates in a literal, and not in a column.
+_DATE_WORDS = re.compile(r"\W*(epoch|now|today|tomorrow|yesterday)", re.IGNORECASE)
 _TRUTHS = dict.fromkeys(("t", "true", "y", "yes", "1"), True) | dict.fromkeys(
     ("f", "false", "n", "no", "0"), False
 )
-_DAY = r"\+?(\d{4,6})(?:-(\d\d?)(?:-(\d\d?)%s)?)?"
-_DATE = re.compile(_DAY % r"(?:[ T].*)?", re.ASCII | re.DOTALL)
+_DAY = r"([+-]?\d{4,%d})(?:-(\d\d?)(?:-(\d\d?)%s)?)?"
+_DATE = re.compile(_DAY % (7, r"(?:[ T].*)?"), re.ASCII | re.DOTALL)
 _MOMENT = re.compile(
-    _DAY % r"(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d*))?\s*(.*))?)?)?", re.ASCII
+    _DAY % (6, r"(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d*))?\s*(.*))?)?)?"), re.ASCII
 )
 
 
 def cast(value: Typed, to: DataType, *, lenient: bool = False) -> Typed:
     to = stored(to)
-    if value.type in (to, VOID):
-        return Typed(to, value.of)
+    if value.type == to:
+        return Typed(to, value.of, "cast", (value,))  # no longer a literal
     if lenient and to.children:
         raise Unsupported(f"try_cast to {to!r}")
+    if to.name in TIMES and value.is_literal and _DATE_WORDS.match(str(value.of({}))):
+        raise Unsupported(f"'{value.of({})}' as a {to!r}")
     convert = converter(value.type, to)
 
-    def checked(found: Any) -> Any:
+    def checked(old: Any) -> Any:
         try:
-            return convert(found)
+            return convert(old)
         except (ValueError, KeyError, ArithmeticError):
             if lenient:
                 return None
+            if to.name == "decimal" and isinstance(old, float) and not math.isfinite(old):
+                raise Unsupported("NaN or infinity as a decimal, which Spark makes NULL") from None
             # The value stays out of the message, which may end up in a log.
             raise BadValue(f"a value of type {value.type!r} cannot be cast to {to!r}") from None
 
-    return strict(to, checked, value)
+    return strict(to, checked, value).computing("cast")
 
 
 def implicitly(value: Typed, to: DataType) -> Typed:
+    """An argument as the type that its function takes."""
     if value.type.name == "binary" or (
         to == INT and value.type.name not in (*INTEGERS, "string", "void")
     ):
         raise Unsupported(f"{value.type!r} where a function takes {to!r}")
-    return cast(value, to)
+    return value if value.type == to else cast(value, to)
 
 
 def converter(old: DataType, new: DataType) -> Convert:
@@ -75,17 +87,17 @@ def converter(old: DataType, new: DataType) -> Convert:
     if new.name in NUMBERS and old.name in (*NUMBERS, "boolean", "string"):
         return _to_number(old.name, new)
     if new.name == "boolean" and old.name in (*NUMBERS, "string"):
-        return (lambda text: _TRUTHS[text.strip(_BLANKS).lower()]) if old.name == "string" else bool
+        return (
+            (lambda text: _TRUTHS[text.strip(_CONTROLS).lower()]) if old.name == "string" else bool
+        )
     if new.name in TIMES and old.name == "string":
         return _date if new.name == "date" else lambda text: _moment(text, new.name == "timestamp")
     if new.name in TIMES and old.name in TIMES:
         if new.name == "date":
             return datetime.date
-        return (
-            (lambda day: datetime(day.year, day.month, day.day))
-            if old.name == "date"
-            else lambda at: at
-        )
+        if old.name == "date":
+            return lambda day: datetime(day.year, day.month, day.day)
+        return lambda at: at
     if (old.name, new.name) == ("string", "binary"):
         return str.encode
     raise Unsupported(f"a cast from {old!r} to {new!r}")
@@ -101,10 +113,22 @@ def _nested(old: DataType, new: DataType) -> Convert:
     if new.name == "array":
         return lambda items: list(map(inner[0], items))
     if new.name == "map":
-        return lambda pairs: [(inner[0](key), inner[1](value)) for key, value in pairs]
+        return lambda pairs: _distinct([(inner[0](key), inner[1](value)) for key, value in pairs])
     # Spark casts a struct by position.
     fields = list(zip(old.children, new.children, inner, strict=True))
     return lambda row: {b.name: convert(row[a.name]) for a, b, convert in fields}
+
+
+def has_distinct_keys(pairs: list[tuple[Any, Any]]) -> bool:
+    # Adding 0.0 makes -0.0 the same key as 0.0.
+    keys = {repr(key + 0.0 if isinstance(key, float) else key) for key, _ in pairs}
+    return len(keys) == len(pairs)
+
+
+def _distinct(pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    if not has_distinct_keys(pairs):
+        raise Unsupported("a cast that makes two keys of a map the same")
+    return pairs
 
 
 def _keeping_null(convert: Convert) -> Convert:
@@ -112,24 +136,27 @@ def _keeping_null(convert: Convert) -> Convert:
 
 
 def _to_number(old: str, new: DataType) -> Convert:
+    fit = fitting(new)
     if new.name in INTEGERS:
-        fit, whole = fitting(new), _integer if old == "string" else int
+        if old == "string":
+            return lambda text: fit(_integer(text))
         if old in FLOATS and new.name == "bigint":  # the bound is compared as a double
             return lambda number: 2**63 - 1 if number == 2.0**63 else fit(int(number))
-        return lambda value: fit(whole(value))
+        if old == "decimal" and new.name != "bigint":  # Spark goes through a double
+            return lambda number: fit(int(float(number)))
+        return lambda number: fit(int(number))
     if new.name in FLOATS:
-        double = _double if old == "string" else float
-        return double if new.name == "double" else lambda value: single(double(value))
-    fit = fitting(new)
+        nearest = nearest_single if new.name == "float" else float
+        return (lambda text: nearest(_double(text))) if old == "string" else nearest
     if old == "string":
-        return lambda text: fit(Decimal(_matched(_NUMBER, text)[0]))
-    return lambda number: fit(Decimal(repr(number) if old in FLOATS else number))
+        return lambda text: fit(_decimal(text))
+    return lambda number: fit(shortest(number) if old in FLOATS else Decimal(number))
 
 
 def fitting(kind: DataType) -> Convert:
     """Makes the result of a computation a value of this type, or raises."""
     if kind.name in FLOATS:
-        return single if kind.name == "float" else float
+        return nearest_single if kind.name == "float" else float
     if kind.name in INTEGERS:
         limit = 1 << (8 << INTEGERS.index(kind.name)) - 1
 
@@ -150,39 +177,41 @@ def fitting(kind: DataType) -> Convert:
     return decimal
 
 
-def single(number: float) -> float:
-    try:
-        return float(struct.unpack("<f", struct.pack("<f", number))[0])
-    except OverflowError:
-        return math.copysign(math.inf, number)
-
-
-def _matched(pattern: re.Pattern[str], text: str) -> re.Match[str]:
-    if not (found := pattern.fullmatch(text.strip(_BLANKS))):
+def _matched(pattern: re.Pattern[str], text: str, blanks: str = _CONTROLS) -> re.Match[str]:
+    if not (match := pattern.fullmatch(text.strip(blanks))):
         raise ValueError
-    return found
+    return match
 
 
 def _integer(text: str) -> int:
-    if not (found := re.fullmatch(r"[+-]?[0-9]+", text.strip(_BLANKS + "\x7f"))):
-        raise ValueError
-    return int(found[0])
+    return int(Decimal(_matched(_INTEGER, text)[0]))  # int() alone limits the number of digits
 
 
-def _double(text: str) -> float:
-    text = text.strip(_BLANKS).lower()
-    if "0x" in text and "p" in text:
+def _exact(text: str) -> Decimal:
+    if len(text.lower().partition("e")[2]) > 9:
+        raise Unsupported("a cast from a number with so long an exponent")
+    return Decimal(text)
+
+
+def _double(text: str) -> Decimal | float:
+    if _NOT_FINITE.fullmatch(text := text.strip(_BLANKS)):
+        return float(text)
+    if "0x" in text.lower() and "p" in text.lower():
         raise Unsupported("a cast from a hexadecimal number")
-    return (
-        _SPECIAL[text]
-        if text in _SPECIAL
-        else float(_matched(_NUMBER, re.sub(r"(?<=[\d.])[df]$", "", text))[0])
-    )
+    return _exact(_matched(_DOUBLE, text, _BLANKS)[1])
+
+
+def _decimal(text: str) -> Decimal:
+    number = _exact(_matched(_DECIMAL, text, _BLANKS)[0])
+    # Spark counts the digits of 0e50 too, and knows no digit that takes two UTF-16 units.
+    if number.adjusted() >= 38 or max(text) > "\uffff":
+        raise ValueError
+    return number
 
 
 def _calendar(year: str, month: str | None, day: str | None) -> date:
     if not 1 <= int(year) <= 9999:
-        raise Unsupported("a date outside the years 1 to 9999")
+        raise Unsupported(FAR_DATE)
     return date(int(year), int(month or 1), int(day or 1))
 
 
@@ -198,32 +227,24 @@ def _moment(text: str, zoned: bool) -> datetime:
     clock = (int(part or 0) for part in (hour, minute, second, (fraction or "").ljust(6, "0")[:6]))
     at = datetime(on.year, on.month, on.day, *clock)  # type: ignore[arg-type]
     shift = offset(zone or "Z")
-    return at - shift if zoned else at
+    return in_utc(at, shift) if zoned else at
+
+
+def in_utc(at: datetime, shift: timedelta) -> datetime:
+    try:
+        return at - shift
+    except OverflowError:
+        raise Unsupported(FAR_DATE) from None
 
 
 def offset(zone: str) -> timedelta:
-    found = re.fullmatch(r"Z|UTC|GMT|([+-])(\d\d)(?::?([0-5]\d))?", zone, re.ASCII)
-    if not found:
+    match = re.fullmatch(r"Z|UTC|GMT|([+-])(\d\d)(?::?([0-5]\d))?", zone, re.ASCII)
+    if not match:
         raise Unsupported("a time zone that is not Z or an offset such as +01:00")
-    shift = timedelta(hours=int(found[2] or 0), minutes=int(found[3] or 0))
+    shift = timedelta(hours=int(match[2] or 0), minutes=int(match[3] or 0))
     if shift > timedelta(hours=18):
         raise ValueError
-    return -shift if found[1] == "-" else shift
-
-
-def _java_text(number: float, shortest: str) -> str:
-    if not math.isfinite(number):
-        return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
-    exact = Decimal(shortest).normalize()
-    if number == 0 or Decimal("0.001") <= abs(exact) < 10_000_000:
-        return f"{exact:f}" if exact % 1 else f"{exact:f}.0"
-    first, *rest = exact.as_tuple().digits
-    return f"{'-' * (number < 0)}{first}.{''.join(map(str, rest)) or 0}E{exact.adjusted()}"
-
-
-def float_digits(number: float) -> str:
-    """The fewest digits that name this 32-bit float."""
-    return next((t for n in range(9) if single(float(t := f"{number:.{n}e}")) == number), "nan")
+    return -shift if match[1] == "-" else shift
 
 
 def _binary_text(value: bytes) -> str:
@@ -241,8 +262,8 @@ _TO_TEXT: dict[str, Convert] = {
     **dict.fromkeys(INTEGERS, str),
     "boolean": lambda truth: "true" if truth else "false",
     "decimal": lambda number: f"{number:f}",
-    "double": lambda number: _java_text(number, repr(number)),
-    "float": lambda number: _java_text(number, float_digits(number)),
+    "double": java_text,
+    "float": lambda number: java_text(number, single=True),
     "date": date.isoformat,
     "timestamp": _moment_text,
     "timestamp_ntz": _moment_text,

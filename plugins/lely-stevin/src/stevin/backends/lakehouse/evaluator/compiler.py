@@ -2,30 +2,24 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from decimal import Decimal
-from itertools import zip_longest
+from dataclasses import replace
+from itertools import compress, zip_longest
 from typing import Any
 
 from sqlglot import exp
 
-from stevin.backends.lakehouse.evaluator import functions, operators, patterns
-from stevin.backends.lakehouse.evaluator.casts import cast
-from stevin.backends.lakehouse.evaluator.functions import FUNCTIONS
+from stevin.backends.lakehouse.evaluator import functions, literals, operators, patterns
 from stevin.backends.lakehouse.evaluator.values import (
-    BIGINT,
-    DOUBLE,
-    INT,
     BadValue,
     Row,
     Typed,
     Unsupported,
-    common_type,
     constant,
     strict,
 )
-from stevin.model.parsing import parse_type
 from stevin.model.types import (
     BOOLEAN,
+    FLOATS,
     INTEGERS,
     STRING,
     VOID,
@@ -34,7 +28,6 @@ from stevin.model.types import (
     Columns,
     DataType,
     Map,
-    Scalar,
     Struct,
     find,
     stored,
@@ -43,14 +36,11 @@ from stevin.model.types import (
 from stevin.sql.expressions import parse
 
 _SIGNS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.IntDiv: "div"}
-_TESTS = {
-    exp.EQ: operator.eq,
-    exp.NEQ: operator.ne,
-    exp.LT: operator.lt,
-    exp.LTE: operator.le,
-    exp.GT: operator.gt,
-    exp.GTE: operator.ge,
-}
+_TESTS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
+#: These functions compare texts, so a collation changes their result.
+_COLLATED = {"nullif", "greatest", "least", "contains", "startswith", "endswith", "instr"}
+_COLLATED |= {"replace", "split", "split_part", "trim", "ltrim", "rtrim", "upper", "lower"}
+_COLLATED |= {"ucase", "lcase", "rlike", "regexp_like", "regexp_replace", "regexp_extract"}
 _PARTS = {name: name for name in ("year", "quarter", "month", "day", "hour", "minute")}
 _PARTS |= {"week": "weekofyear"}
 
@@ -71,7 +61,16 @@ class Compiler:
             raise Unsupported(f"{expression[:80]}: {error}") from None
 
     def node(self, node: Any) -> Typed:
+        earlier, self.read = self.read, set()
+        try:
+            return replace(self.built(node), reads=frozenset(self.read))
+        finally:
+            self.read |= earlier
+
+    def built(self, node: Any) -> Typed:
         kind, of = type(node), self.node
+        if number := literals.number(node):
+            return number
         if kind in _SIGNS:
             return operators.arithmetic(_SIGNS[kind], of(node.left), of(node.right))
         if kind in _TESTS:
@@ -85,8 +84,9 @@ class Compiler:
                 return constant(BOOLEAN, node.this)
             case exp.RawString() | exp.Literal(is_string=True):
                 return constant(STRING, node.this)
-            case exp.Literal():
-                return _number(str(node.this))
+            case exp.Concat():
+                # 'a''b' is ab to some versions of Spark, and a'b to others.
+                raise Unsupported("two quoted texts side by side; write \\' for a quote")
             case exp.Identifier():
                 return self.column([node.name])
             case exp.Column():
@@ -95,16 +95,10 @@ class Compiler:
                 return _field(of(node.this), node.name)
             case exp.Bracket(expressions=[index]):
                 return _item(of(node.this), of(index))
-            case exp.Cast(this=exp.Literal(this=int() as number)):  # such as 1L
-                to = parse_type(node.to.sql("databricks"))
-                return constant(to, cast(_number(str(number)), to).of({}))
             case exp.Cast():
-                to = parse_type(node.to.sql("databricks"))
-                return cast(of(node.this), to, lenient=isinstance(node, exp.TryCast))
-            case exp.Neg(this=exp.Literal(is_string=False)):
-                return _number(f"-{node.name}")
+                return literals.cast_as(node, of(node.this))
             case exp.Neg():
-                return FUNCTIONS["negative"](of(node.this))
+                return functions.call("negative", of(node.this))
             case exp.DPipe(expression=exp.Add() | exp.Sub()):  # Spark groups these the other way
                 raise Unsupported("|| before + or -, without brackets")
             case exp.DPipe():
@@ -123,46 +117,44 @@ class Compiler:
         return [self.node(node) for node in nodes]
 
     def condition(self, node: Any) -> Typed | None:
-        of, found = self.node, None
+        test = self.test(node)
+        return _not(test) if test and node.args.get("negate") else test
+
+    def test(self, node: Any) -> Typed | None:
         match node:
             case exp.And() | exp.Or():
-                found = operators.logical(isinstance(node, exp.Or), *map(of, node.flatten()))
+                return operators.logical(isinstance(node, exp.Or), *map(self.node, node.flatten()))
             case exp.Not():
-                found = _not(of(node.this))
+                return _not(self.node(node.this))
             case exp.Is(expression=exp.Null()):
-                found = FUNCTIONS["isnull"](of(node.this))
-            case exp.Is() | exp.NullSafeEQ():
-                found = operators.null_safe_equal(*self.collated(node.left, node.right))
+                return functions.call("isnull", self.node(node.this))
+            case exp.Is():
+                value = operators.truth(self.node(node.left))
+                return operators.null_safe_equal(value, self.node(node.right))
+            case exp.NullSafeEQ():
+                return operators.null_safe_equal(*self.collated(node.left, node.right))
             case exp.NullSafeNEQ():
-                found = _not(operators.null_safe_equal(*self.collated(node.left, node.right)))
+                return _not(operators.null_safe_equal(*self.collated(node.left, node.right)))
             case exp.Between():
                 value, low, high = self.collated(node.this, node.args["low"], node.args["high"])
-                above, below = (
-                    operators.compared(operator.ge, value, low),
-                    operators.compared(operator.le, value, high),
-                )
-                found = operators.logical(False, above, below)
+                above = operators.compared(">=", value, low)
+                return operators.logical(False, above, operators.compared("<=", value, high))
             case exp.In() if node.expressions:
-                value, *options = self.collated(node.this, *node.expressions)
-                kind = common_type(one.type for one in (value, *options))
-                found = operators.logical(
-                    True,
-                    *(
-                        operators.compared(operator.eq, cast(value, kind), cast(o, kind))
-                        for o in options
-                    ),
+                value, *options = operators.alike(*self.collated(node.this, *node.expressions))
+                return operators.logical(
+                    True, *(operators.compared("=", value, o) for o in options)
                 )
             case exp.Like():
-                found = patterns.like(*self.collated(node.left, node.right))
+                return patterns.like(*self.collated(node.left, node.right))
             case exp.RegexpLike():
-                found = patterns.rlike(*self.collated(node.left, node.right))
-        return _not(found) if found and node.args.get("negate") else found
+                return patterns.rlike(*self.collated(node.left, node.right))
+        return None
 
     def case(self, node: Any) -> Typed:
         def test(branch: Any) -> Typed:
             if node.this is None:
                 return self.node(branch.this)
-            return operators.compared(operator.eq, *self.collated(node.this, branch.this))
+            return operators.compared("=", *self.collated(node.this, branch.this))
 
         branches = [(test(branch), self.node(branch.args["true"])) for branch in node.args["ifs"]]
         return functions.case(branches, self.node(node.args.get("default") or exp.Null()))
@@ -173,36 +165,17 @@ class Compiler:
             return self.over_items(name, self.node(arguments[0]), arguments[1])
         if name == "zip_with" and len(arguments) == 3 and isinstance(arguments[2], exp.Lambda):
             return self.zipped(self.node(arguments[0]), self.node(arguments[1]), arguments[2])
-        if name not in FUNCTIONS:
-            raise Unsupported(f"the function {name}")
-        compares = name in (
-            "nullif",
-            "greatest",
-            "least",
-            "contains",
-            "startswith",
-            "endswith",
-            "instr",
-            "replace",
-        )
-        values = (
-            self.collated(*arguments)
-            if compares
-            else [self.node(argument) for argument in arguments]
-        )
-        try:
-            return FUNCTIONS[name](*values)
-        except TypeError:
-            raise Unsupported(
-                f"{name}({', '.join(repr(value.type) for value in values)})"
-            ) from None
+        values = self.collated(*arguments) if name in _COLLATED else map(self.node, arguments)
+        return functions.call(name, *values)
 
     def column(self, path: list[str]) -> Typed:
         name = path[0].lower()
         if name not in self.scope:
             raise Unsupported(f"'{path[0]}', which is no column of the table")
         self.read.add(name)
-        value = Typed(stored(self.scope[name]), operator.itemgetter(name))
+        value = Typed(
+            stored(self.scope[name]), operator.itemgetter(name), "column", reads=frozenset([name])
+        )
         for part in path[1:]:
             value = _field(value, part)
         return value
@@ -237,41 +210,48 @@ class Compiler:
             raise Unsupported(f"{name} on {source.type!r}")
         result, call = self.body(function, parts)
 
-        def over(kind: DataType, combine: Callable[[list[Any], list[Any]], Any]) -> Typed:
+        if name in ("filter", "exists") and result not in (BOOLEAN, VOID):
+            raise Unsupported(f"{result!r} as a condition")
+
+        def over(kind: DataType, combine: Callable[[list[Any], Iterable[Any]], Any]) -> Typed:
             def of(row: Row) -> Any:
                 if (items := source.of(row)) is None:
                     return None
                 bound = items if expected == "map" else ((item,) for item in items)
-                return combine(items, [call(row, one) for one in bound])
+                return combine(items, (call(row, one) for one in bound))
 
             return Typed(kind, of)
 
         match name:
             case "transform":
-                return over(Array(result), lambda items, new: new)
+                return over(Array(result), lambda items, new: list(new))
             case "filter":
-                return over(
-                    source.type,
-                    lambda items, keep: [i for i, k in zip(items, keep, strict=True) if k],
-                )
+                return over(source.type, lambda items, keep: list(compress(items, keep)))
             case "exists":
-                return over(
-                    BOOLEAN, lambda items, met: True in met or (None if None in met else False)
-                )
+                return over(BOOLEAN, lambda items, results: _any_true(results))
             case "transform_keys":
-                kind = Map(result, parts[1].type)
                 return over(
-                    kind,
+                    Map(result, parts[1].type),
                     lambda old, new: functions.checked_map(
-                        [(k, p[1]) for p, k in zip(old, new, strict=True)]
+                        [(key, value) for (_, value), key in zip(old, new, strict=True)]
                     ),
                 )
             case "transform_values":
                 return over(
                     Map(parts[0].type, result),
-                    lambda old, new: [(p[0], v) for p, v in zip(old, new, strict=True)],
+                    lambda old, new: [(key, v) for (key, _), v in zip(old, new, strict=True)],
                 )
         raise Unsupported(f"the function {name}")
+
+
+def _any_true(results: Iterable[bool | None]) -> bool | None:
+    """Stops at the first true one, so that a later item cannot fail."""
+    has_null = False
+    for result in results:
+        if result:
+            return True
+        has_null |= result is None
+    return None if has_null else False
 
 
 def _as_call(node: Any) -> tuple[str, list[Any]]:
@@ -287,8 +267,6 @@ def _as_call(node: Any) -> tuple[str, list[Any]]:
             return "if", given("this", "true", "false")
         case exp.Transform() | exp.Exists() if node.expression:
             return node.key, given("this", "expression")
-        case exp.Concat():
-            return "concat", node.expressions
         case exp.Substring():
             return "substring", given("this", "start", "length")
         case exp.Trim():
@@ -301,24 +279,16 @@ def _as_call(node: Any) -> tuple[str, list[Any]]:
     raise Unsupported(node.sql("databricks")[:80])
 
 
-def _number(text: str) -> Typed:
-    if "e" in text.lower():
-        return constant(DOUBLE, float(text))
-    if "." not in text and -(2**63) <= int(text) < 2**63:
-        return constant(INT if -(2**31) <= int(text) < 2**31 else BIGINT, int(text))
-    number, scale = Decimal(text), len(text.partition(".")[2])
-    return constant(Scalar("decimal", max(len(number.as_tuple().digits), scale), scale), number)
-
-
 def _not(value: Typed) -> Typed:
-    return strict(BOOLEAN, operator.not_, operators.truth(value))
+    return strict(BOOLEAN, operator.not_, operators.truth(value)).computing("not")
 
 
 def _field(value: Typed, name: str) -> Typed:
     field = find(value.type.fields, (name,)) if isinstance(value.type, Struct) else None
     if field is None:
         raise Unsupported(f"the field {name} of {value.type!r}")
-    return strict(field.type, operator.itemgetter(field.name), value)
+    result = strict(field.type, operator.itemgetter(field.name), value)
+    return result.computing("field", value, constant(STRING, field.name))
 
 
 def _item(value: Typed, index: Typed) -> Typed:
@@ -329,6 +299,7 @@ def _item(value: Typed, index: Typed) -> Typed:
 
     if isinstance(value.type, Array) and index.type.name in INTEGERS:
         return strict(value.type.element, element, value, index)
-    if isinstance(value.type, Map) and index.type == value.type.key and not index.type.children:
+    is_plain = not index.type.children and index.type.name not in FLOATS
+    if isinstance(value.type, Map) and index.type == value.type.key and is_plain:
         return strict(value.type.value, lambda pairs, key: dict(pairs).get(key), value, index)
     raise Unsupported(f"{value.type!r}[{index.type!r}]")

@@ -1,18 +1,19 @@
 """The functions that give Spark's result here."""
 
 import hashlib
+import inspect
 import math
 import operator
 import uuid
 from collections.abc import Callable
 from datetime import UTC, date, datetime
-from decimal import Decimal
 from functools import partial
+from itertools import chain
 from typing import Any, NoReturn
 
 from stevin.backends.lakehouse.evaluator import numbers, patterns, times
-from stevin.backends.lakehouse.evaluator.casts import cast, implicitly
-from stevin.backends.lakehouse.evaluator.operators import compared, negated, sort_key, truth
+from stevin.backends.lakehouse.evaluator.casts import cast, has_distinct_keys, implicitly
+from stevin.backends.lakehouse.evaluator.operators import alike, compared, sort_key, truth
 from stevin.backends.lakehouse.evaluator.values import (
     DATE,
     INT,
@@ -20,7 +21,8 @@ from stevin.backends.lakehouse.evaluator.values import (
     BadValue,
     Row,
     Typed,
-    common_type,
+    Unsupported,
+    WrongArguments,
     constant,
     literal_of,
     strict,
@@ -38,6 +40,7 @@ from stevin.model.types import (
     Map,
     Scalar,
     Struct,
+    folded,
 )
 
 Builder = Callable[..., Typed]
@@ -54,19 +57,16 @@ def _plain(
 
     def build(*arguments: Typed) -> Typed:
         if not len(parameters) - optional <= len(arguments) <= len(parameters):
-            raise TypeError
+            raise WrongArguments
         return strict(result, guarded, *map(implicitly, arguments, parameters))
 
     return build
 
 
-def _alike(*values: Typed) -> list[Typed]:
-    kind = common_type(value.type for value in values)
-    return [cast(value, kind) for value in values]
-
-
 def case(branches: list[tuple[Typed, Typed]], otherwise: Typed) -> Typed:
-    *results, default = _alike(*(result for _, result in branches), otherwise)
+    if any(test.type == VOID for test, _ in branches):
+        raise Unsupported("NULL as a condition")
+    *results, default = alike(*(result for _, result in branches), otherwise)
     tests = [
         (truth(test).of, result.of) for (test, _), result in zip(branches, results, strict=True)
     ]
@@ -77,35 +77,50 @@ def case(branches: list[tuple[Typed, Typed]], otherwise: Typed) -> Typed:
                 return result(row)
         return default.of(row)
 
-    return Typed(default.type, of)
+    pairs = zip((truth(test) for test, _ in branches), results, strict=True)
+    return Typed(default.type, of, "case", (*chain(*pairs), default))
 
 
 def _coalesce(first: Typed, *rest: Typed) -> Typed:
-    values = _alike(first, *rest)
-    return Typed(
-        values[0].type, lambda row: next((x for v in values if (x := v.of(row)) is not None), None)
-    )
+    values = alike(first, *rest)
+
+    def of(row: Row) -> Any:
+        return next((result for value in values if (result := value.of(row)) is not None), None)
+
+    return Typed(values[0].type, of, "coalesce", tuple(values))
 
 
-def _extreme(pick: Callable[..., Any], first: Typed, *rest: Typed) -> Typed:
-    values = _alike(first, *rest)
+def _extreme(pick: Callable[..., Any], first: Typed, second: Typed, *rest: Typed) -> Typed:
+    names = {value.type.name for value in (first, second, *rest)} - {"void"}
+    if "string" in names and len(names) > 1:
+        raise WrongArguments
+    values = alike(first, second, *rest)
     key = sort_key(values[0].type)
     return Typed(values[0].type, lambda row: pick(_present(values, row), key=key, default=None))
 
 
 def _present(values: list[Typed], row: Row) -> list[Any]:
-    return [found for value in values if (found := value.of(row)) is not None]
+    return [result for value in values if (result := value.of(row)) is not None]
 
 
 def concat(*values: Typed) -> Typed:
-    return strict(STRING, lambda *texts: "".join(texts), *(implicitly(v, STRING) for v in values))
+    texts = [implicitly(value, STRING) for value in values]
+
+    def of(row: Row) -> str | None:
+        parts = _present(texts, row)  # Spark evaluates them all, also after a NULL
+        return "".join(parts) if len(parts) == len(texts) else None
+
+    return Typed(STRING, of, "concat", tuple(texts))
 
 
 def _concat_ws(separator: Typed, *values: Typed) -> Typed:
     glue, texts = implicitly(separator, STRING), [implicitly(value, STRING) for value in values]
-    return Typed(
-        STRING, lambda row: None if (g := glue.of(row)) is None else g.join(_present(texts, row))
-    )
+
+    def of(row: Row) -> str | None:
+        between, parts = glue.of(row), _present(texts, row)
+        return None if between is None else between.join(parts)
+
+    return Typed(STRING, of)
 
 
 def _substring(text: str, position: int, length: int = 2**31 - 1) -> str:
@@ -126,14 +141,18 @@ def _split_part(text: str, separator: str, index: int) -> str:
 
 
 def _to_time(kind: DataType, lenient: bool, value: Typed, pattern: Typed | None = None) -> Typed:
-    if pattern is None or value.type.name in TIMES:
+    if pattern is None:
         return cast(value, kind, lenient=lenient)
     text = literal_of(pattern)
+    if value.type.name in TIMES:
+        return cast(value, kind, lenient=lenient)
+    if value.type.name not in ("string", "void"):
+        raise WrongArguments
     parse = times.parser(text, zoned=kind.name != "timestamp_ntz")
 
-    def read(found: str) -> date | None:
+    def read(written: str) -> date | None:
         try:
-            return parse(found).date() if kind == DATE else parse(found)
+            return parse(written).date() if kind == DATE else parse(written)
         except ValueError:
             if lenient:
                 return None
@@ -144,27 +163,28 @@ def _to_time(kind: DataType, lenient: bool, value: Typed, pattern: Typed | None 
 
 def _named_struct(*pairs: Typed) -> Typed:
     if len(pairs) % 2:
-        raise TypeError
+        raise WrongArguments
     fields = dict(zip(map(literal_of, pairs[::2]), pairs[1::2], strict=True))
+    if 2 * len(set(folded(fields))) < len(pairs):
+        raise Unsupported("named_struct with a name twice")
     kind = Struct(Column(name, value.type) for name, value in fields.items())
     return Typed(kind, lambda row: {name: value.of(row) for name, value in fields.items()})
 
 
 def _array(*items: Typed) -> Typed:
-    values = _alike(*items)
+    values = alike(*items)
     return Typed(Array(values[0].type if values else VOID), lambda row: [v.of(row) for v in values])
 
 
 def checked_map(pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
-    keys = {repr(key) for key, _ in pairs if key is not None}
-    if len(keys) < len(pairs):
+    if any(key is None for key, _ in pairs) or not has_distinct_keys(pairs):
         raise BadValue("a map would have a NULL key, or a key twice")
     return pairs
 
 
 def _map(*pairs: Typed) -> Typed:
     if len(pairs) % 2:
-        raise TypeError
+        raise WrongArguments
     keys, values = _array(*pairs[::2]), _array(*pairs[1::2])
     kind = Map(keys.type.children[0].type, values.type.children[0].type)
     return strict(kind, lambda k, v: checked_map(list(zip(k, v, strict=True))), keys, values)
@@ -172,7 +192,7 @@ def _map(*pairs: Typed) -> Typed:
 
 def _map_side(at: int, value: Typed) -> Typed:
     if not isinstance(value.type, Map):
-        raise TypeError
+        raise WrongArguments
     return strict(
         Array(value.type.children[at].type), lambda pairs: [pair[at] for pair in pairs], value
     )
@@ -180,7 +200,7 @@ def _map_side(at: int, value: Typed) -> Typed:
 
 def _size(value: Typed) -> Typed:
     if not isinstance(value.type, Array | Map):
-        raise TypeError
+        raise WrongArguments
     return strict(INT, len, value)
 
 
@@ -192,13 +212,18 @@ def _raise_error(message: Typed) -> Typed:
 
 
 def _sha2(text: Typed, bits: Typed) -> Typed:
-    if literal_of(bits) not in (224, 256, 384, 512):
-        raise TypeError
-    return _digest(f"sha{literal_of(bits)}")(text)
+    if literal_of(bits, INT) not in (224, 256, 384, 512):
+        raise WrongArguments
+    return _digest(f"sha{literal_of(bits, INT)}")(text)
 
 
 def _digest(name: str) -> Builder:
-    return _plain(STRING, lambda text: hashlib.new(name, text.encode()).hexdigest(), STRING)
+    def build(text: Typed) -> Typed:
+        if text.type.name not in ("string", "void"):
+            raise WrongArguments
+        return strict(STRING, lambda value: hashlib.new(name, value.encode()).hexdigest(), text)
+
+    return build
 
 
 def _now(kind: DataType) -> Typed:
@@ -218,19 +243,22 @@ def _trimming(strip: Callable[[str, str], str]) -> Builder:
 _NULL = constant(VOID, None)
 _TIME_TYPES = {"date": DATE, "timestamp": TIMESTAMP, "timestamp_ntz": Scalar("timestamp_ntz")}
 
-#: By each of their names. A builder raises TypeError for arguments that it does not take.
+#: By each of their names. A builder raises WrongArguments for arguments that it does not take.
 _BUILDERS: dict[str, Builder] = {
-    "coalesce nvl ifnull": _coalesce,
-    "nullif": lambda a, b: case([(compared(operator.eq, a, b), _NULL)], a),
+    "coalesce": _coalesce,
+    "nvl ifnull": lambda value, otherwise: _coalesce(value, otherwise),
+    "nullif": lambda a, b: case([(compared("=", a, b), _NULL)], a),
     "if iff": lambda test, yes, no: case([(test, yes)], no),
-    "isnull": lambda value: Typed(BOOLEAN, lambda row: value.of(row) is None),
-    "isnotnull": lambda value: Typed(BOOLEAN, lambda row: value.of(row) is not None),
+    "isnull": lambda value: Typed(BOOLEAN, lambda row: value.of(row) is None, "isnull", (value,)),
+    "isnotnull": lambda value: Typed(
+        BOOLEAN, lambda row: value.of(row) is not None, "isnotnull", (value,)
+    ),
     "greatest": partial(_extreme, max),
     "least": partial(_extreme, min),
     "raise_error": _raise_error,
     # Numbers
-    "abs": partial(numbers.signed, lambda x: x.copy_abs() if isinstance(x, Decimal) else abs(x)),
-    "negative": partial(numbers.signed, negated),
+    "abs": partial(numbers.signed, numbers.absolute),
+    "negative": partial(numbers.signed, numbers.negated),
     "round": numbers.rounded,
     "floor": partial(numbers.whole, math.floor),
     "ceil ceiling": partial(numbers.whole, math.ceil),
@@ -289,7 +317,7 @@ _BUILDERS: dict[str, Builder] = {
     "add_months": _plain(DATE, times.add_months, DATE, INT),
     "datediff": _plain(INT, lambda end, start: (end - start).days, DATE, DATE),
     "last_day": _plain(DATE, times.last_day, DATE),
-    "make_date": _plain(DATE, date, INT, INT, INT),
+    "make_date": _plain(DATE, times.make_date, INT, INT, INT),
     "date_format": lambda at, pattern: strict(
         STRING, times.formatter(literal_of(pattern)), cast(at, TIMESTAMP)
     ),
@@ -310,4 +338,25 @@ _BUILDERS: dict[str, Builder] = {
         for name in (*INTEGERS, *FLOATS, "string", "boolean", "date", "timestamp")
     },
 }
-FUNCTIONS = {name: builder for names, builder in _BUILDERS.items() for name in names.split()}
+#: Each function's builder and first name, by all of its names.
+_FUNCTIONS = {
+    name: (builder, names.split()[0])
+    for names, builder in _BUILDERS.items()
+    for name in names.split()
+}
+
+
+def call(name: str, *arguments: Typed) -> Typed:
+    if name not in _FUNCTIONS:
+        raise Unsupported(f"the function {name}")
+    builder, first_name = _FUNCTIONS[name]
+    refusal = Unsupported(f"{name}({', '.join(repr(value.type) for value in arguments)})")
+    try:
+        inspect.signature(builder).bind(*arguments)
+    except TypeError:
+        raise refusal from None
+    try:
+        result = builder(*arguments)
+    except WrongArguments:
+        raise refusal from None
+    return result if result.operator else result.computing(first_name)

@@ -28,19 +28,36 @@ def _remainder(a: Any, b: Any) -> Any:
     return abs(a) % abs(b) * (-1 if a < 0 else 1)
 
 
+def _quotient(dividend: Decimal | int, divisor: Decimal | int) -> int:
+    quotient = int(EXACT.divide_int(dividend, divisor))
+    if abs(quotient) >= 2**63 and Decimal in (type(dividend), type(divisor)):
+        raise Unsupported("div of decimals whose result is no bigint")  # Spark wraps it around
+    return quotient
+
+
 _PLAIN: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
     "/": operator.truediv,
     "%": _remainder,
+    "div": _quotient,
 }
-_DECIMAL = {
+_DECIMAL: dict[str, Callable[[Any, Any], Any]] = {
     "+": EXACT.add,
     "-": EXACT.subtract,
     "*": EXACT.multiply,
     "/": EXACT.divide,
     "%": EXACT.remainder,
+    "div": _quotient,
+}
+_TESTS: dict[str, Callable[[Any, Any], bool]] = {
+    "=": operator.eq,
+    "<>": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
 }
 
 
@@ -61,17 +78,20 @@ def arithmetic(sign: str, left: Typed, right: Typed) -> Typed:
     kind = common_type((left.type, right.type))
     if kind.name not in NUMBERS or (sign == "div" and kind.name in FLOATS):
         raise Unsupported(f"{left.type!r} {sign} {right.type!r}")
-    if sign == "div":
-        return computed(
-            BIGINT, lambda a, b: int(EXACT.divide_int(a, b)), cast(left, kind), cast(right, kind)
-        )
     if kind.name == "decimal":
         left, right = (
             side if side.type.name in NUMBERS else cast(side, kind) for side in (left, right)
         )
-        return computed(_decimal_result(sign, left, right), _DECIMAL[sign], left, right)
-    kind = DOUBLE if sign == "/" else kind
-    return computed(kind, _PLAIN[sign], cast(left, kind), cast(right, kind))
+        kind, function = _decimal_result(sign, left, right), _DECIMAL[sign]
+    else:
+        left, right, function = cast(left, kind), cast(right, kind), _PLAIN[sign]
+        if sign == "/":
+            kind, left, right = DOUBLE, cast(left, DOUBLE), cast(right, DOUBLE)
+    if sign in ("+", "-", "*"):
+        return computed(kind, function, left, right).computing(sign)
+    # Spark evaluates a divisor first, so the dividend cannot fail where that is NULL.
+    result = computed(BIGINT if sign == "div" else kind, lambda b, a: function(a, b), right, left)
+    return result.computing(sign, left, right)
 
 
 def _decimal_result(sign: str, left: Typed, right: Typed) -> DataType:
@@ -94,10 +114,6 @@ def _decimal_result(sign: str, left: Typed, right: Typed) -> DataType:
     return Scalar("decimal", whole + scale, scale)
 
 
-def negated(value: Decimal | float) -> Decimal | float:
-    return value.copy_negate() if isinstance(value, Decimal) else -value
-
-
 def sort_key(kind: DataType) -> Callable[[Any], Any]:
     """To Spark, NaN equals itself and is larger than all else."""
     if kind.children:
@@ -107,21 +123,26 @@ def sort_key(kind: DataType) -> Callable[[Any], Any]:
     return lambda value: value
 
 
-def compared(test: Callable[[Any, Any], bool], left: Typed, right: Typed) -> Typed:
-    kind = common_type((left.type, right.type))
-    key = sort_key(kind)
-    return strict(BOOLEAN, lambda a, b: test(key(a), key(b)), cast(left, kind), cast(right, kind))
+def alike(*values: Typed) -> list[Typed]:
+    kind = common_type(value.type for value in values)
+    return [cast(value, kind) for value in values]
+
+
+def compared(sign: str, left: Typed, right: Typed) -> Typed:
+    left, right = alike(left, right)
+    test, key = _TESTS[sign], sort_key(left.type)
+    return strict(BOOLEAN, lambda a, b: test(key(a), key(b)), left, right).computing(sign)
 
 
 def null_safe_equal(left: Typed, right: Typed) -> Typed:
-    kind = common_type((left.type, right.type))
-    key, one, other = sort_key(kind), cast(left, kind).of, cast(right, kind).of
+    left, right = alike(left, right)
+    key, one, other = sort_key(left.type), left.of, right.of
 
     def of(row: dict[str, Any]) -> bool:
         a, b = one(row), other(row)
         return a is b if a is None or b is None else bool(key(a) == key(b))
 
-    return Typed(BOOLEAN, of)
+    return Typed(BOOLEAN, of, "<=>", (left, right))
 
 
 def logical(decides: bool, *operands: Typed) -> Typed:
@@ -136,10 +157,10 @@ def logical(decides: bool, *operands: Typed) -> Typed:
             result = None if value is None else result
         return result
 
-    return Typed(BOOLEAN, of)
+    return Typed(BOOLEAN, of, "or" if decides else "and", tuple(map(truth, operands)))
 
 
 def truth(value: Typed) -> Typed:
     if value.type.name not in ("boolean", "void"):
         raise Unsupported(f"{value.type!r} as a condition")
-    return value
+    return cast(value, BOOLEAN) if value.type.name == "void" else value

@@ -5,8 +5,10 @@ from functools import partial
 
 from stevin.backends.lakehouse.evaluator.casts import implicitly
 from stevin.backends.lakehouse.evaluator.values import (
+    INT,
     Typed,
     Unsupported,
+    WrongArguments,
     literal_of,
     strict,
 )
@@ -22,7 +24,7 @@ def _regex(pattern: Typed) -> re.Pattern[str]:
     text = literal_of(pattern)
     bare = re.sub(r"\\[^a-zA-Z0-9]|\\[dDsSwWnt]", "_", text)
     try:
-        if re.search(r"\\|&&|\(\?[^:=!]|\[[^\]]*\[|\[\^?\]|\{,", bare):
+        if re.search(r"\\|&&|\(\?[^:=!]|\[[^\]]*\[|\[\^?\]|\{(?!\d+(,\d*)?\})", bare):
             raise re.error("")
         # Java ends a line at more characters than Python does.
         ends = r"\n\r\x85\u2028\u2029"
@@ -32,6 +34,11 @@ def _regex(pattern: Typed) -> re.Pattern[str]:
         )
     except re.error:
         raise Unsupported(f"the regular expression '{text}'") from None
+
+
+def _may_match_nothing(regex: re.Pattern[str], pattern: Typed) -> bool:
+    """Java and Python go on differently after a match of no characters."""
+    return bool(regex.search("") or re.search(r"\(\?[=!]", literal_of(pattern)))
 
 
 def rlike(text: Typed, pattern: Typed) -> Typed:
@@ -53,11 +60,11 @@ def regexp_replace(text: Typed, pattern: Typed, replacement: Typed) -> Typed:
     groups = re.findall(r"\$(\d*)", template)
     if (
         "\\" in template
-        or regex.search("")
+        or _may_match_nothing(regex, pattern)
         or any(len(g) != 1 or int(g) > regex.groups for g in groups)
     ):
         raise Unsupported(
-            "regexp_replace with this replacement, or a pattern that matches empty text"
+            "regexp_replace with this replacement, or a pattern that may match empty text"
         )
     return strict(
         STRING,
@@ -67,18 +74,18 @@ def regexp_replace(text: Typed, pattern: Typed, replacement: Typed) -> Typed:
 
 
 def regexp_extract(text: Typed, pattern: Typed, index: Typed | None = None) -> Typed:
-    regex, group = _regex(pattern), literal_of(index) if index else 1
+    regex, group = _regex(pattern), literal_of(index, INT) if index else 1
     if not 0 <= group <= regex.groups:
-        raise TypeError
+        raise WrongArguments
     return strict(
         STRING,
-        lambda v: (found[group] or "") if (found := regex.search(v)) else "",
+        lambda v: (match[group] or "") if (match := regex.search(v)) else "",
         implicitly(text, STRING),
     )
 
 
 def split(text: Typed, pattern: Typed) -> Typed:
     regex = _regex(pattern)
-    if regex.groups or regex.search(""):
-        raise Unsupported("split with groups, or with a pattern that matches empty text")
+    if regex.groups or _may_match_nothing(regex, pattern):
+        raise Unsupported("split with groups, or with a pattern that may match empty text")
     return strict(Array(STRING), regex.split, implicitly(text, STRING))

@@ -4,8 +4,9 @@ import calendar
 import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
+from itertools import pairwise
 
-from stevin.backends.lakehouse.evaluator.casts import offset
+from stevin.backends.lakehouse.evaluator.casts import FAR_DATE, in_utc, offset
 from stevin.backends.lakehouse.evaluator.values import Unsupported
 
 _MONTHS = "January February March April May June July August September October November December"
@@ -20,7 +21,7 @@ _FIELDS = {
     "s": "second",
 }
 _WIDTHS = {"yyyy": "{4}", "yy": "{2}"} | {
-    x * n: w for x in "MdHhms" for n, w in ((1, "{1,2}"), (2, "{2}"))
+    x * n: w for x in "MdHhms" for n, w in ((1, "{1,19}"), (2, "{2}"))
 }
 _PIECE = re.compile(r"([A-Za-z])\1*|'[^']+'|.", re.DOTALL)
 
@@ -28,13 +29,28 @@ _PIECE = re.compile(r"([A-Za-z])\1*|'[^']+'|.", re.DOTALL)
 def _pieces(pattern: str) -> list[tuple[str, str]]:
     """Each as (letters, "") or ("", literal text)."""
     pieces = []
-    for found in _PIECE.finditer(pattern):
-        piece = found[0]
+    for match in _PIECE.finditer(pattern):
+        piece, is_field = match[0], bool(match[1])
         known = piece in (*_WIDTHS, *_NAMES, "a", "XXX") or (piece[0] == "S" and len(piece) <= 6)
-        if (found[1] and not known) or piece in "'[]{}#":
+        if (is_field and not known) or piece in "'[]{}#" or "''" in pattern:
             raise Unsupported(f"'{piece}' in a date pattern")
-        pieces.append((piece, "") if found[1] else ("", piece.strip("'")))
+        pieces.append((piece, "") if is_field else ("", piece.strip("'")))
     return pieces
+
+
+def _runs_together(pieces: list[tuple[str, str]]) -> bool:
+    """Whether a field of no fixed width touches other digits. Java divides those its own way."""
+
+    def is_digits(letters: str, text: str) -> bool:
+        return letters in _WIDTHS or letters.startswith("S") or any(map(str.isdigit, text))
+
+    def is_fixed(letters: str, text: str) -> bool:
+        return letters in _WIDTHS and len(letters) > 1
+
+    return any(
+        is_digits(*left) and is_digits(*right) and not (is_fixed(*left) and is_fixed(*right))
+        for left, right in pairwise(pieces)
+    )
 
 
 def parser(pattern: str, *, zoned: bool) -> Callable[[str], datetime]:
@@ -46,6 +62,8 @@ def parser(pattern: str, *, zoned: bool) -> Callable[[str], datetime]:
         len({*firsts}) < len(firsts)
         or ("h" in firsts) != ("a" in firsts)
         or ("XXX" in used and not zoned)
+        or ("h" in firsts and "H" in firsts)
+        or _runs_together(pieces)
     ):
         raise Unsupported(f"the date pattern '{pattern}'")
 
@@ -63,22 +81,27 @@ def parser(pattern: str, *, zoned: bool) -> Callable[[str], datetime]:
     compiled = re.compile(source, re.ASCII | re.IGNORECASE)
 
     def parse(text: str) -> datetime:
-        if not (found := compiled.fullmatch(text)):
+        if not (match := compiled.fullmatch(text)):
             raise ValueError
-        said = dict(zip(used, found.groups(), strict=True))
+        fields = dict(zip(used, match.groups(), strict=True))
         parts = {"year": 1970, "month": 1, "day": 1}
-        for letters, value in said.items():
+        for letters, value in fields.items():
             if letters in _NAMES:
                 parts["month"] = _NAMES[letters].index(value.title()) + 1
             elif letters[0] == "S":
                 parts["microsecond"] = int(value.ljust(6, "0"))
             elif letters in _WIDTHS:
                 parts[_FIELDS[letters[0]]] = int(value) + 2000 * (letters == "yy")
-        if "a" in said:
+        if "a" in fields:
             if not 1 <= parts["hour"] <= 12:
                 raise ValueError
-            parts["hour"] = parts["hour"] % 12 + 12 * (said["a"].upper() == "PM")
-        return datetime(**parts) - offset(said.get("XXX", "Z").upper())  # type: ignore[arg-type]
+            parts["hour"] = parts["hour"] % 12 + 12 * (fields["a"].upper() == "PM")
+        if parts["year"] == 0:
+            raise Unsupported(FAR_DATE)
+        if max(parts.values()) > 999_999:  # datetime would raise another error
+            raise ValueError
+        at = datetime(**parts)  # type: ignore[arg-type]
+        return in_utc(at, offset(fields.get("XXX", "Z").upper()))
 
     return parse
 
@@ -105,11 +128,20 @@ def last_day(day: date) -> date:
     return day.replace(day=calendar.monthrange(day.year, day.month)[1])
 
 
+def make_date(year: int, month: int, day: int) -> date:
+    if not 1 <= year <= 9999:
+        raise Unsupported(FAR_DATE)
+    return date(year, month, day)
+
+
 def add_months(day: date, months: int) -> date:
     year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
-    end = last_day(date(year, month + 1, 1))
+    end = last_day(make_date(year, month + 1, 1))
     return end.replace(day=min(day.day, end.day))
 
 
 def add_days(day: date, days: int) -> date:
-    return day + timedelta(days)
+    try:
+        return day + timedelta(days)
+    except OverflowError:
+        raise Unsupported(FAR_DATE) from None

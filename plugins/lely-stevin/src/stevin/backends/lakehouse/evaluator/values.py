@@ -5,7 +5,7 @@ a struct a dict, and a map a list of pairs.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -14,6 +14,7 @@ from stevin.model.types import (
     FLOATS,
     INTEGERS,
     NUMBERS,
+    STRING,
     TIMES,
     VOID,
     Column,
@@ -31,33 +32,56 @@ _DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 20}
 
 
 class Unsupported(BackendError):
+    """Spark may have a value for this, but it is not known here."""
+
     def __init__(self, what: str) -> None:
         super().__init__(f"the local back end cannot evaluate {what}")
+
+
+class WrongArguments(Exception):
+    """A function does not take these arguments. The compiler knows its name, and refuses it."""
 
 
 class BadValue(BackendError):
     """Spark would fail on this value too."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Typed:
+    """A compiled expression. `of` gives its value for one row, and is the authority."""
+
     type: DataType
     of: Callable[[Row], Any]
-    is_literal: bool = False
+    #: What it computes from `operands`, for the Arrow kernels. Empty if no kernel knows it.
+    operator: str = ""
+    operands: tuple["Typed", ...] = ()
+    #: Columns that it reads, besides those of its operands.
+    reads: frozenset[str] = frozenset()
+
+    @property
+    def is_literal(self) -> bool:
+        return self.operator == "literal"
+
+    def computing(self, operator: str, *operands: "Typed") -> "Typed":
+        return replace(self, operator=operator, operands=operands or self.operands)
+
+    def columns(self) -> frozenset[str]:
+        return self.reads.union(*(operand.columns() for operand in self.operands))
 
 
 def constant(kind: DataType, value: object) -> Typed:
-    return Typed(kind, lambda row: value, is_literal=True)
+    return Typed(kind, lambda row: value, "literal")
 
 
-def strict(kind: DataType, function: Callable[..., Any], *arguments: Typed) -> Typed:
-    """NULL if any argument is."""
-    getters = [argument.of for argument in arguments]
-    if len(getters) == 1:
-        (only,) = getters
-        return Typed(kind, lambda row: None if (value := only(row)) is None else function(value))
+def strict(kind: DataType, function: Callable[..., Any], *operands: Typed) -> Typed:
+    """NULL if any operand is."""
+    getters = [operand.of for operand in operands]
 
-    def of(row: Row) -> Any:
+    def of_one(row: Row) -> Any:
+        value = getters[0](row)
+        return None if value is None else function(value)
+
+    def of_many(row: Row) -> Any:
         values = []
         for getter in getters:
             if (value := getter(row)) is None:
@@ -65,7 +89,7 @@ def strict(kind: DataType, function: Callable[..., Any], *arguments: Typed) -> T
             values.append(value)
         return function(*values)
 
-    return Typed(kind, of)
+    return Typed(kind, of_one if len(getters) == 1 else of_many, operands=operands)
 
 
 def digits(kind: DataType) -> tuple[int, int]:
@@ -93,7 +117,9 @@ def _wider(a: DataType, b: DataType) -> DataType:
         )
     if "string" in names and not (a.children or b.children):
         other = b if a.name == "string" else a
-        return BIGINT if other.name in INTEGERS else DOUBLE if other.name in NUMBERS else other
+        if other.name in NUMBERS:
+            return BIGINT if other.name in INTEGERS else DOUBLE
+        return other
     for family in (INTEGERS, TIMES):
         if names <= set(family):
             return Scalar(max(names, key=family.index))
@@ -107,7 +133,7 @@ def _wider(a: DataType, b: DataType) -> DataType:
     raise Unsupported(f"{a!r} together with {b!r}")
 
 
-def literal_of(value: Typed) -> Any:
-    if not value.is_literal or value.of({}) is None:
-        raise Unsupported("a pattern, name or scale that is not a literal")
+def literal_of(value: Typed, kind: DataType = STRING) -> Any:
+    if not value.is_literal or value.type != kind or value.of({}) is None:
+        raise Unsupported(f"a pattern, name or scale that is not a literal {kind!r}")
     return value.of({})
