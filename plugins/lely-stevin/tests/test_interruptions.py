@@ -19,7 +19,7 @@ from stevin.backends.lakehouse import delta, records, rows
 from stevin.backends.sql import history
 from stevin.model import Check, Mask
 from stevin.model import operations as op
-from stevin.running.executor import locked
+from stevin.running.records import locked
 
 ID = column("id", "int")
 KEY = column("id", "int", nullable=False)

@@ -4,7 +4,7 @@ from stevin_kit.everything import edit, write_everything
 from stevin_kit.sites import column, having, values
 
 from stevin import api
-from stevin.backends.lakehouse.backend import LocalBackend
+from stevin.backends.lakehouse.contract import LocalBackend
 from stevin.model import operations as op
 
 ID = column("id", "int")

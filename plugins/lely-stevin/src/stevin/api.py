@@ -26,11 +26,19 @@ from stevin.model.plans import Plan, Settings
 from stevin.model.relations import Ref, Relation, Table, View
 from stevin.model.state import Snapshot
 from stevin.planning import planner
+from stevin.planning.plan_files import plan_from_json, plan_to_json
 from stevin.planning.planner import absent
-from stevin.render.formats import plan_from_json, plan_to_json
+from stevin.planning.protection import protecting_functions
 from stevin.running.executor import Applied, apply, what_is_left
-from stevin.running.live_plan import plan_objects
-from stevin.running.rollback import RestorePoint, history_of, restore_points, rollback, steps_of
+from stevin.running.live_plan import for_backend, plan_objects
+from stevin.running.rollback import (
+    RestorePoint,
+    history_of,
+    not_undone,
+    restore_points,
+    rollback,
+    steps_of,
+)
 from stevin.specs.loader import Specs, load_specs, selected
 from stevin.specs.project import Project, ProjectFile, Target
 from stevin.specs.yaml_specs import spec_schema
@@ -70,6 +78,7 @@ __all__ = [
     "lakehouse",
     "list_objects",
     "load_specs",
+    "not_undone",
     "plan",
     "plan_against",
     "plan_destroy",
@@ -171,6 +180,7 @@ def plan(
         check_order,
         clone,
         specs.owners,
+        tuple(sorted(protecting_functions(everything))),
     )
     made = plan_objects(chosen, backend, settings, deep=deep)
     governed = {it.key for it in chosen if isinstance(it, Table) and it.governed}
@@ -184,7 +194,12 @@ def plan(
         for spec in specs.loaded
         if spec.relation.key in ownerless
     )
-    named = {it.name for it in everything}
+    return _of_project(made, target, everything)
+
+
+def _of_project(made: Plan, target: Target, specs: Sequence[Relation]) -> Plan:
+    """A table whose spec was not selected still has one."""
+    named = {spec.name for spec in specs}
     return replace(
         made,
         target=target.name,
@@ -226,20 +241,21 @@ def rehearse(
 def plan_against(objects: Sequence[Relation], snapshot: Snapshot, backend: Backend) -> Plan:
     """A plan from a snapshot that the caller has read or made up. It does no I/O."""
     made = planner.plan(objects, snapshot, backend.abilities, Settings())
-    return replace(made, workspace=backend.workspace)
+    return for_backend(made, backend)
 
 
 def plan_destroy(
     project: Project, target: Target, backend: Backend, *, select: Sequence[str] = ()
 ) -> Plan:
     """Drops the tables and views that have a spec, and that this project made or claimed."""
-    specs = [
-        it
-        for it in selected(load_specs(project, target).relations, select)
-        if isinstance(it, Table | View) and not it.governed
+    everything = load_specs(project, target).relations
+    dropped = [
+        absent(spec)
+        for spec in selected(everything, select)
+        if isinstance(spec, Table | View) and not spec.governed
     ]
-    made = plan_objects([absent(it) for it in specs], backend, Settings(project.file.name))
-    return replace(made, target=target.name)
+    made = plan_objects(dropped, backend, Settings(project.file.name))
+    return _of_project(made, target, everything)
 
 
 def is_stale(plan: Plan, backend: Backend) -> bool:

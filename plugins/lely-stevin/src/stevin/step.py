@@ -23,7 +23,8 @@ from lely.step import Context
 from stevin import api
 from stevin.backends.registry import kind_of
 from stevin.errors import NotThereYet
-from stevin.model.state import digest
+from stevin.planning.plan_files import plan_data, plan_from_data
+from stevin.planning.staleness import approval
 from stevin.render import formats
 from stevin.render.tree import losses, remarks, trees
 
@@ -79,32 +80,28 @@ def step_plan(plan: api.Plan, outputs: dict[str, object] | None = None) -> StepP
     changes = []
     for tree in trees(plan, own_numbers=True):
         diff, steps, lines = tree
-        live: object = diff.live
-        if diff.action == "delete":  # a later step takes its grants, tags and masks off first
-            live = [(column.name, column.type) for column in getattr(live, "columns", ())]
-        # Approval compares the detail. This holds it to all that the tree does not spell out.
-        fingerprint = digest((live, diff.desired, [step.sql for step in steps]))[:8]
         changes.append(
             Change(
                 diff.key,
                 diff.action,
                 f"{diff.desired.kind} {diff.table}: {'; '.join(losses(tree))}".removesuffix(": "),
                 destructive=any(step.risk == "destructive" for step in steps),
-                detail=(*lines, f"fingerprint {fingerprint}"),
+                detail=tuple(lines),
+                fingerprint=approval(diff, steps).fingerprint,
             )
         )
     return StepPlan(
         tuple(changes),
         outputs=outputs or {},
         notes=tuple(remarks(plan)),
-        payload=formats.plan_data(plan, operations=False),  # an apply plans them again
+        payload=plan_data(plan, operations=False),  # an apply plans them again
         view=formats.sql_view(plan) if changes else None,
     )
 
 
 def carry_out(plan: StepPlan, backend: api.Backend, ctx: Context[Any]) -> None:
     """Apply what `step_plan` gave. lely has seen to consent."""
-    steps = formats.plan_from_data(plan.payload).only({change.key for change in plan.changes})
+    steps = plan_from_data(plan.payload).only({change.key for change in plan.changes})
     api.apply(
         steps,
         backend,
@@ -163,7 +160,7 @@ class Stevin:
         return [
             Finding(s["refusal"], True, s["key"])
             for s in steps
-            if s["sql"] is None and s["key"] in keys
+            if s["refusal"] and s["key"] in keys
         ]
 
     def apply(self, ctx: Context[StevinOptions], plan: StepPlan) -> None:
@@ -190,11 +187,9 @@ class Stevin:
         """There is no state to say which side moved, so a difference has no known cause."""
         if ctx.purpose == "restore":
             return Skip("it cannot tell drift from an edited spec; `lely apply` undoes both")
-        whole = formats.plan_from_data(plan.payload)
+        whole = plan_from_data(plan.payload)
         differences = [
-            Difference(
-                c.key, "missing" if c.action == "create" else "unknown", c.summary, c.detail[:-1]
-            )
+            Difference(c.key, "missing" if c.action == "create" else "unknown", c.summary, c.detail)
             for c in plan.changes
         ]
         return Reconciliation(tuple(differences), whole.in_sync, plan.notes)

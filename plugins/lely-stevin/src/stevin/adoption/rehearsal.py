@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lely.errors import LelyError
 from stevin.backends.protocol import Backend
-from stevin.model import Function, Plan, Relation, Step, Table, View, evolve
+from stevin.model import Facts, Function, Plan, Relation, Step, Table, View, evolve
 from stevin.model import operations as op
 from stevin.running.live_plan import plan_objects
 
@@ -37,9 +37,9 @@ class Rehearsal:
 
 def rehearsal(plan: Plan, specs: Sequence[Relation], target: Backend) -> Rehearsal:
     """`target` is only read."""
-    from stevin.backends.lakehouse.backend import LocalBackend
+    from stevin.backends.lakehouse.contract import LocalBackend
 
-    result = Rehearsal(plan, failed=[Remark(s, s.refusal or "") for s in plan.steps if not s.sql])
+    result = Rehearsal(plan, failed=[Remark(s, s.refusal or "") for s in plan.steps if s.blocked])
     if result.failed:
         return result
     found = target.survey(specs)
@@ -75,7 +75,9 @@ class _Stage:
             self.off_stage[key] = f"it cannot be copied: {error.message}"
 
     def objection(self, it: Relation | None, operation: op.Operation) -> str | None:
-        return self.lakehouse.abilities.objection(it, operation) if isinstance(it, Table) else None
+        if it is None:
+            return None
+        return self.lakehouse.abilities.objection(it, operation, Facts(exists=True))
 
     def take(self, step: Step) -> bool:
         """Whether the run goes on."""

@@ -11,7 +11,7 @@ from stevin.model.operations import Operation
 from stevin.model.plans import Abilities
 from stevin.model.relations import ForeignKey, Ref, Relation, Table
 from stevin.model.state import Commit, Live, Snapshot
-from stevin.model.types import Frozen
+from stevin.model.types import DataType, Frozen
 
 Status: TypeAlias = Literal["running", "succeeded", "failed", "skipped"]
 
@@ -94,13 +94,16 @@ class Backend(Protocol):
         """The names of all that can be seen."""
 
     def inspect(self, live: Live) -> Live:
-        """Read an object that the survey could not give exactly."""
+        """Read an object afresh and exactly. A table's facts then have its id."""
 
     def examine(self, live: Live) -> Live:
         """Add what copying a table depends on: its version, size and policies."""
 
     def count(self, table: str, conditions: Sequence[str]) -> list[int]:
         """How many rows meet each condition."""
+
+    def types_of(self, table: str, expressions: Sequence[str]) -> list[DataType]:
+        """The type of each expression over the table's rows. It reads none of them."""
 
     def rows(self, table: str, limit: int) -> tuple[list[str], list[list[Any]]]:
         """The column names, and some rows."""
@@ -111,7 +114,14 @@ class Backend(Protocol):
     def statement(self, ref: Ref, operation: Operation) -> str:
         """The SQL that a plan shows for an operation that is not refused. It does no I/O."""
 
-    def run(self, ref: Ref, operation: Operation) -> None: ...
+    def run(
+        self, ref: Ref, *operations: Operation, expected: Table | None = None
+    ) -> Sequence[int] | None:
+        """Make the operations, all or none. Gives the versions committed, if it can know them.
+
+        There are several only where `Abilities.together` allows it. A back end that
+        `commits_atomically` holds the table to the `expected` definition as it commits.
+        """
 
     def cancel(self) -> None:
         """Ask whatever is running to stop. Later calls work as usual."""

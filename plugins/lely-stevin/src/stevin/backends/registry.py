@@ -38,7 +38,7 @@ class BackendKind:
 
 
 def _open_lakehouse(target: Target, caller: Caller) -> Backend:
-    from stevin.backends.lakehouse.backend import LocalBackend
+    from stevin.backends.lakehouse.contract import LocalBackend
 
     assert target.lakehouse
     shown = os.path.relpath(target.lakehouse, caller.root) if caller.root else None

@@ -12,10 +12,11 @@ from lely.toolkit.commands import to_json
 from lely.toolkit.flags import Debug, Output, Profile
 from lely.toolkit.masking import mask_data
 from lely.toolkit.terminal import aligned
-from lely.toolkit.text import count
+from lely.toolkit.text import count, some
 from stevin import api
 from stevin.cli import shared
 from stevin.cli.shared import Config, Deep, Format, Json, Look, Parallel, Select, Target, Warehouse
+from stevin.errors import Blocked
 from stevin.model.state import to_data
 
 
@@ -54,13 +55,17 @@ def plan(
     deep: Deep = False,
     debug: Debug = False,
 ) -> None:
-    """Show what apply would do."""
+    """Show what apply would do. Exits with 3 if the plan is blocked."""
     with shared.command(debug, "Planning") as terminal:
         opened = shared.opened(config, target, warehouse_id, profile, parallel)
         made = api.plan(
             *opened, select=select or (), check_order=check_order, clone=clone, deep=deep
         )
         shared.present(terminal, made, look, output)
+        if blocked := [step.table for step in made.steps if step.blocked]:
+            raise Blocked(
+                f"this plan cannot be applied: it is blocked for {some(dict.fromkeys(blocked))}"
+            )
 
 
 def show(

@@ -122,4 +122,4 @@ def present(
     elif look is Look.html:
         terminal.document(formats.html(plan, purpose), output)
     elif look is Look.json or output:
-        terminal.document(formats.plan_to_json(plan), output)
+        terminal.document(api.plan_to_json(plan), output)

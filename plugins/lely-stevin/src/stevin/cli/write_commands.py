@@ -85,10 +85,8 @@ def rollback(
                 "have no version to go back to.",
             )
         terminal.show([[(f"{point.table}  → version {point.version}", "")] for point in points])
-        terminal.say(
-            "Rows and definitions go back. New, dropped and renamed objects, grants and tags stay.",
-            "dim",
-        )
+        left = api.not_undone(backend, chosen.name, run)
+        terminal.show([shared.line(f"stays as it is: {what}", "yellow") for what in left])
         _confirm(terminal, f"Restore {count(len(points), 'table')}?", yes)
         terminal.progress("Restoring")
         restored = api.rollback(backend, chosen.name, run)

@@ -2,7 +2,7 @@
 
 from stevin.model.evolution import evolve
 from stevin.model.parsing import parse_type
-from stevin.model.plans import Abilities, Change, Diff, Guard, Plan, Risk, Settings, Step, Summary
+from stevin.model.plans import Abilities, Change, Diff, Guard, Plan, Settings, Step, Summary
 from stevin.model.relations import (
     NO_ROW_FILTER,
     PRIVILEGES,
@@ -12,6 +12,7 @@ from stevin.model.relations import (
     ForeignKey,
     Function,
     Hooks,
+    Migration,
     Parameter,
     PrimaryKey,
     Ref,
@@ -23,6 +24,7 @@ from stevin.model.relations import (
     View,
     Volume,
 )
+from stevin.model.risks import Risk
 from stevin.model.state import Commit, Facts, Live, Snapshot
 from stevin.model.types import NO_MASK, Array, Column, DataType, Identity, Map, Mask, Scalar, Struct
 
@@ -49,6 +51,7 @@ __all__ = [
     "Live",
     "Map",
     "Mask",
+    "Migration",
     "Parameter",
     "Plan",
     "PrimaryKey",

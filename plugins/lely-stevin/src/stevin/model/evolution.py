@@ -1,14 +1,15 @@
-"""What an operation makes of a definition. The planner looks ahead with it, and the local back
-end stores its result."""
+"""What an operation makes of a definition. The planner looks ahead with it, the executor holds
+a table to it, and the lakehouse stores its result."""
 
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
 
+from stevin.errors import BackendError
 from stevin.model import operations as op
 from stevin.model.relations import Check, Constraint, Relation, Table
-from stevin.model.state import properties_of
+from stevin.model.state import DONE, migration_mark, properties_of
 from stevin.model.types import Column, Columns, Path, altered, find, folded, within
 
 R = TypeVar("R", bound=Relation)
@@ -18,8 +19,13 @@ def evolve(relation: R, operation: op.Operation) -> R:
     return replace(relation, **_changed(relation, operation))
 
 
-def _changed(it: Relation, operation: op.Operation) -> dict[str, object]:
+def _changed(relation: Relation, operation: op.Operation) -> Mapping[str, object]:
+    """The fields that the operation alters, with their new values."""
     match operation:
+        case op.Create() | op.Drop() | op.Clone() | op.Restore():
+            return {}
+        case op.Backfill() | op.LoadSeed() | op.RunSql():
+            return {}
         case op.Redefine(new) | op.Rewrite(new):
             return {name: getattr(new, name) for name in new.__struct_fields__}
         case op.Rename(name):
@@ -27,67 +33,88 @@ def _changed(it: Relation, operation: op.Operation) -> dict[str, object]:
         case op.SetComment(comment):
             return {"comment": comment}
         case op.SetProperties(values):
-            return {"properties": {**properties_of(it), **values}}
+            return {"properties": {**properties_of(relation), **values}}
         case op.UnsetProperties(keys):
-            return {"properties": _without(properties_of(it), keys)}
-        case op.SetTags(None, values):
-            return {"tags": {**it.tags, **values}}
-        case op.UnsetTags(None, keys):
-            return {"tags": _without(it.tags, keys)}
+            return {"properties": _without(properties_of(relation), keys)}
+        case op.Migrate():
+            return {"properties": {**properties_of(relation), migration_mark(operation.id): DONE}}
+        case op.SetTags(column, values):
+            return _tagged(relation, column, {**_tags(relation, column), **values})
+        case op.UnsetTags(column, keys):
+            return _tagged(relation, column, _without(_tags(relation, column), keys))
         case op.Grant(who, privileges):
-            return _holding(it, who, {*it.grants.get(who, ()), *privileges})
+            return _holding(relation, who, {*relation.grants.get(who, ()), *privileges})
         case op.Revoke(who, privileges):
-            return _holding(it, who, {*it.grants.get(who, ())} - {*privileges})
+            return _holding(relation, who, {*relation.grants.get(who, ())} - {*privileges})
         case op.SetOwner(owner):
             return {"owner": owner}
-    return _changed_table(it, operation) if isinstance(it, Table) else {}
+        case _:
+            return _changed_table(_table(relation), operation)
 
 
-def _changed_table(table: Table, operation: op.Operation) -> dict[str, object]:
+def _changed_table(table: Table, operation: op.OnTable) -> Mapping[str, object]:
+    columns = table.columns
     match operation:
         case op.SetRowFilter(row_filter):
             return {"row_filter": row_filter}
-        case op.ClusterBy(columns, auto):
-            return {"cluster_by": columns, "cluster_auto": auto}
+        case op.ClusterBy(keys, auto):
+            return {"cluster_by": keys, "cluster_auto": auto}
         case op.AddConstraint(constraint):
             return {"constraints": in_order((*table.constraints, constraint))}
         case op.DropConstraint(constraint):
             name = constraint.name.lower()
             return {"constraints": tuple(c for c in table.constraints if c.name.lower() != name)}
-        case op.RenameColumn((old,), new):
-            return _following_rename(table, old, new)
-    return {"columns": _changed_columns(table.columns, operation)}
-
-
-def _changed_columns(columns: Columns, operation: op.Operation) -> Columns:
-    match operation:
+        case op.RenameColumn(path, name):
+            if len(path) == 1:
+                return _following_rename(table, path[0], name)
+            columns = altered(columns, path, name=name)
         case op.AddColumns(added):
             for parent, column in added:
                 columns = _with(columns, parent, column)
         case op.DropColumns(paths):
             for path in paths:
                 columns = _less(columns, path)
-        case op.RenameColumn(path, name):
-            return altered(columns, path, name=name)
-        case op.SetType(path, kind):
-            return altered(columns, path, type=kind)
+        case op.SetType(path, new_type):
+            columns = altered(columns, path, type=new_type)
         case op.SetNullable(path, nullable):
-            return altered(columns, path, nullable=nullable)
+            columns = altered(columns, path, nullable=nullable)
         case op.SetColumnComments(comments):
-            return _commented(columns, {folded(path): text for path, text in comments})
+            columns = _commented(columns, {folded(path): text for path, text in comments})
         case op.SetDefault(name, default):
-            return altered(columns, (name,), default=default)
+            columns = altered(columns, (name,), default=default)
         case op.SetMask(name, mask):
-            return altered(columns, (name,), mask=mask)
-        case op.SetTags(str(name), values) if tagged := find(columns, (name,)):
-            return altered(columns, (name,), tags={**tagged.tags, **values})
-        case op.UnsetTags(str(name), keys) if tagged := find(columns, (name,)):
-            return altered(columns, (name,), tags=_without(tagged.tags, keys))
-        case op.MoveColumn(name, after) if moved := find(columns, (name,)):
+            columns = altered(columns, (name,), mask=mask)
+        case op.MoveColumn(name, after):
             rest = _less(columns, (name,))
             at = folded(c.name for c in rest).index(after.lower()) + 1 if after else 0
-            return (*rest[:at], moved, *rest[at:])
-    return columns
+            columns = (*rest[:at], _column(table, name), *rest[at:])
+        case _:
+            assert_never(operation)
+    return {"columns": columns}
+
+
+def _table(relation: Relation) -> Table:
+    if not isinstance(relation, Table):
+        raise TypeError(f"{relation.name} is a {relation.kind}, and has no columns")
+    return relation
+
+
+def _column(relation: Relation, name: str) -> Column:
+    if not (column := find(_table(relation).columns, (name,))):
+        raise BackendError(f"{relation.name} has no column {name}")
+    return column
+
+
+def _tags(relation: Relation, column: str | None) -> Mapping[str, str | None]:
+    return relation.tags if column is None else _column(relation, column).tags
+
+
+def _tagged(
+    relation: Relation, column: str | None, tags: Mapping[str, str | None]
+) -> Mapping[str, object]:
+    if column is None:
+        return {"tags": tags}
+    return {"columns": altered(_table(relation).columns, (column,), tags=tags)}
 
 
 def _commented(columns: Columns, comments: Mapping[Path, str | None], above: Path = ()) -> Columns:
@@ -105,7 +132,7 @@ def _with(columns: Columns, parent: Path, column: Column) -> Columns:
 
 def _less(columns: Columns, path: Path) -> Columns:
     name = path[-1].lower()
-    return within(columns, path[:-1], lambda found: (c for c in found if c.name.lower() != name))
+    return within(columns, path[:-1], lambda fields: (c for c in fields if c.name.lower() != name))
 
 
 def _following_rename(table: Table, old: str, new: str) -> dict[str, object]:
@@ -140,6 +167,6 @@ def _without(values: Mapping[str, str | None], keys: Iterable[str]) -> dict[str,
     return {key: value for key, value in values.items() if key not in keys}
 
 
-def _holding(it: Relation, who: str, privileges: set[str]) -> dict[str, object]:
-    grants = {**it.grants, who: tuple(sorted(privileges))}
+def _holding(relation: Relation, who: str, privileges: set[str]) -> dict[str, object]:
+    grants = {**relation.grants, who: tuple(sorted(privileges))}
     return {"grants": {name: held for name, held in grants.items() if held}}

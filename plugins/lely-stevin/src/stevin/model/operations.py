@@ -79,6 +79,8 @@ class AddColumns(_Operation, frozen=True):
 
 class DropColumns(_Operation, frozen=True):
     paths: tuple[Path, ...]
+    #: No row may meet this condition: it finds those that are yet to be filled from the columns.
+    unless: str | None = None
 
 
 class RenameColumn(_Operation, frozen=True):
@@ -130,23 +132,41 @@ class DropConstraint(_Operation, frozen=True):
     constraint: Constraint
 
 
-class Backfill(_Operation, frozen=True):
-    """Fills the column where it is NULL."""
-
-    column: str
-    expression: str
-
-
 class Conversion(Frozen, frozen=True):
+    """A column's new value."""
+
     column: str
     #: Over the row as it stands. It fails rather than lose a value that was not given up.
     expression: str
     #: Whether it only widens, so that any engine's cast gives the same.
     widens: bool = False
+    #: What the spec says the value is, without the checks around it. None for a plain cast.
+    source: str | None = None
+    #: Whether some rows were found in which this loses a value. That is then not checked.
+    loses: bool = False
+    #: Whether it fills a new column where that is NULL, and keeps all other values.
+    fills: bool = False
+
+
+class Backfill(_Operation, frozen=True):
+    """Fills new columns, in one pass: an UPDATE that can be repeated."""
+
+    values: tuple[Conversion, ...]
+    where: str
+
+
+class Migrate(_Operation, frozen=True):
+    """An UPDATE or a DELETE that must run only once. It leaves its mark on the table."""
+
+    id: str
+    values: tuple[Conversion, ...]
+    where: str
+    delete: bool = False
 
 
 class Rewrite(_Operation, frozen=True):
-    """Writes every row again, in one commit. `table` is the definition that this leaves."""
+    """Writes every row again, in one commit. `table` is the definition that this leaves, with
+    its marks. The conversions may read columns that it no longer has."""
 
     table: Table
     conversions: tuple[Conversion, ...] = ()
@@ -157,6 +177,8 @@ class LoadSeed(_Operation, frozen=True):
 
     columns: tuple[Column, ...]
     rows: tuple[tuple[str | None, ...], ...]
+    #: The first load only appends, so that it keeps a row that someone wrote just before it.
+    first: bool = False
 
 
 class Clone(_Operation, frozen=True):
@@ -171,25 +193,14 @@ class Restore(_Operation, frozen=True):
     version: int
 
 
-Operation: TypeAlias = (
-    Create
-    | Drop
-    | Rename
-    | Redefine
-    | SetComment
-    | SetColumnComments
-    | SetProperties
-    | UnsetProperties
-    | SetTags
-    | UnsetTags
-    | Grant
-    | Revoke
-    | SetOwner
-    | AddColumns
+#: What changes the columns of a table, or how its rows are laid out and held to rules.
+OnTable: TypeAlias = (
+    AddColumns
     | DropColumns
     | RenameColumn
     | SetType
     | SetNullable
+    | SetColumnComments
     | SetDefault
     | SetMask
     | SetRowFilter
@@ -197,7 +208,23 @@ Operation: TypeAlias = (
     | ClusterBy
     | AddConstraint
     | DropConstraint
+)
+Operation: TypeAlias = (
+    Create
+    | Drop
+    | Rename
+    | Redefine
+    | SetComment
+    | SetProperties
+    | UnsetProperties
+    | SetTags
+    | UnsetTags
+    | Grant
+    | Revoke
+    | SetOwner
+    | OnTable
     | Backfill
+    | Migrate
     | Rewrite
     | LoadSeed
     | Clone
@@ -206,5 +233,5 @@ Operation: TypeAlias = (
 )
 
 #: These read the rows through whatever masks and filters the table has.
-COPIES = (Backfill, Rewrite, Clone)
-WRITES_ROWS = (Backfill, Rewrite, LoadSeed, RunSql)
+COPIES = (Backfill, Migrate, Rewrite, Clone)
+WRITES_ROWS = (Backfill, Migrate, Rewrite, LoadSeed, RunSql)

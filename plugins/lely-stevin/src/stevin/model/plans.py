@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias
 
 from msgspec.structs import replace
 
 from stevin import __version__
 from stevin.model.operations import Operation, Rewrite
-from stevin.model.relations import Kind, Ref, Relation, Table
+from stevin.model.relations import Kind, Ref, Relation
+from stevin.model.risks import RISKS, Reason, Risk
 from stevin.model.state import Facts
 from stevin.model.types import Frozen
 
-Risk: TypeAlias = Literal["meta", "feature", "rewrite", "destructive"]
-RISKS: tuple[Risk, ...] = get_args(Risk)
+#: A back end's word on an operation, given the object as it is just before. It does no I/O.
+Verdict: TypeAlias = Callable[[Relation, Operation, Facts], str | None]
 Aspect: TypeAlias = Literal[
     "comments", "grants", "masks", "owner", "properties", "row_filters", "tags", "policies"
 ]
@@ -32,8 +33,15 @@ class Abilities:
     #: Whether a query sees masked values and filtered rows.
     enforces_policies: bool = True
     needs_catalogs: bool = True
-    #: Why an operation cannot be carried out on this table, if it cannot. It does no I/O.
-    objection: Callable[[Table, Operation], str | None] = lambda table, operation: None
+    #: Whether one commit can hold rows and marks together, and is made only on the definition
+    #: that was planned. Otherwise the executor checks and marks in statements of their own.
+    commits_atomically: bool = False
+    #: Why the operation cannot be carried out, if it cannot.
+    objection: Verdict = lambda relation, operation, facts: None
+    #: What a reviewer should know of it here, such as that it is recorded and not enforced.
+    remark: Verdict = lambda relation, operation, facts: None
+    #: Whether the second of two operations in a row can be made together with the first.
+    together: Callable[[Operation, Operation], bool] = lambda first, second: False
 
 
 class Settings(Frozen, frozen=True):
@@ -48,6 +56,8 @@ class Settings(Frozen, frozen=True):
     clone: bool = False
     #: By key or pattern: who else owns it. It is neither made nor dropped.
     owners: Mapping[str, str] = {}
+    #: The functions behind the project's masks and row filters, also of specs not selected.
+    protecting: tuple[str, ...] = ()
 
 
 class Change(Frozen, frozen=True):
@@ -64,24 +74,36 @@ class Guard(Frozen, frozen=True):
     #: What is wrong with such rows: it follows "3 rows".
     problem: str
     way_out: str
-    #: Whether consent lets it happen. It is then counted at plan, which shows the loss.
+    #: Whether consent lets it happen. It is then always counted at plan, which shows the loss.
     waivable: bool = False
+    #: How many rows met it at plan. None if they are counted only when the plan is applied.
+    rows: int | None = None
+    #: A query that finds those rows. No value from them goes into a plan.
+    query: str | None = None
 
 
 class Step(Frozen, frozen=True, kw_only=True):
+    #: Its number in the plan.
     id: int = 0
+    #: What it does, in a form that outlives a stop and a rewording. Empty without an operation.
+    operation_id: str = ""
     table: str
     kind: Kind
     #: The object's key; a table that is being renamed has its new name here.
     key: str
-    #: An index over the changes of all objects; -1 for none.
-    change: int = -1
+    #: The change that it serves, as an index over the changes of all objects.
+    change: int | None = None
     path: str = ""
     title: str
-    risk: Risk = "meta"
+    #: The greatest of its reasons' risks.
+    risk: Risk
+    reasons: tuple[Reason, ...] = ()
+    #: Whether it only updates stevin's own notes on the table.
+    bookkeeping: bool = False
     operation: Operation | None = None
-    #: None if the step cannot be taken; `refusal` then says why.
+    #: The statement, for reading. The back end writes it, and a blocked step has none.
     sql: str | None = None
+    #: Why the step cannot be taken.
     refusal: str | None = None
     guards: tuple[Guard, ...] = ()
     precheck: str | None = None
@@ -93,6 +115,10 @@ class Step(Frozen, frozen=True, kw_only=True):
     note: str | None = None
     #: Waves run in order. Within one, different objects are changed at once.
     wave: int = 0
+
+    @property
+    def blocked(self) -> bool:
+        return self.refusal is not None
 
     @property
     def ref(self) -> Ref:
@@ -114,6 +140,8 @@ class Diff(Frozen, frozen=True, kw_only=True):
     cautions: tuple[str, ...] = ()
     #: A digest of the definition that the steps lead to. Taking some of them does not alter it.
     outcome: str = ""
+    #: A digest of each value in the definition that a step overwrites.
+    overwritten: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -135,7 +163,7 @@ class Summary(Frozen, frozen=True):
 
 
 class Plan(Frozen, frozen=True, kw_only=True):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     tool_version: str = __version__
     target: str = ""
     #: The workspace's URL, or `lakehouse:` and the folder.
@@ -160,15 +188,19 @@ class Plan(Frozen, frozen=True, kw_only=True):
         return not self.steps
 
     @property
+    def is_blocked(self) -> bool:
+        return any(step.blocked for step in self.steps)
+
+    @property
     def is_destructive(self) -> bool:
         return any(step.risk == "destructive" for step in self.steps)
 
     @property
     def steps_by_key(self) -> Mapping[str, list[Step]]:
-        found = defaultdict(list)
+        by_key = defaultdict(list)
         for step in self.steps:
-            found[step.key].append(step)
-        return dict(found)
+            by_key[step.key].append(step)
+        return dict(by_key)
 
     @property
     def changed(self) -> list[Diff]:

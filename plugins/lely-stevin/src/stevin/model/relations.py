@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, TypeAlias
 
 import msgspec
 
+from stevin.model.kinds import KINDS
+from stevin.model.kinds import Kind as Kind
 from stevin.model.types import Columns, DataType, Frozen
-
-Kind: TypeAlias = Literal["catalog", "schema", "table", "view", "function", "volume"]
 
 
 class Check(Frozen, frozen=True, tag="check", tag_field="kind"):
@@ -62,6 +62,16 @@ class Hooks(Frozen, frozen=True):
     after: str | None = None
 
 
+class Migration(Frozen, frozen=True):
+    """A fix to the rows that runs once on each table that existed before it."""
+
+    id: str
+    #: By column: its new value, as SQL.
+    values: Mapping[str, str] = {}
+    delete: bool = False
+    where: str | None = None
+
+
 class Ref(Frozen, frozen=True):
     """Names an object."""
 
@@ -71,7 +81,7 @@ class Ref(Frozen, frozen=True):
     @property
     def key(self) -> str:
         """Unique in a target. A function or a volume may have the name of a table."""
-        return f"{self.kind}:{self.name}" if self.kind in ("function", "volume") else self.name
+        return f"{self.kind}:{self.name}" if KINDS[self.kind].has_own_namespace else self.name
 
     @property
     def parent(self) -> str:
@@ -161,6 +171,7 @@ class Table(Securable, frozen=True, kw_only=True, tag="table"):
     renamed_from: str | None = None
     seed: Seed | None = None
     hooks: Hooks = Hooks()
+    migrations: tuple[Migration, ...] = ()
     #: Another tool makes this table. Only comments, tags, masks and access are ours, and the
     #: columns' types are not looked at.
     governed: bool = False

@@ -18,8 +18,13 @@ MANAGED = "deltaplan.managed"
 PROJECT = "deltaplan.project"
 SEED = "deltaplan.seed"
 PENDING = "deltaplan.pending"
-#: With the digest of a `using:` expression: the one type that it converts from.
-USING = "deltaplan.using."
+#: The table's own name. A clone or a copy inherits every mark, and this one gives it away.
+NAME = "deltaplan.name"
+#: For each column, the `using:` expressions that have run on it.
+USING = "deltaplan.using"
+#: With a migration's id: `done`, or the version after which it was started.
+MIGRATION = "deltaplan.migration."
+DONE = "done"
 #: A CHECK that stands in for NOT NULL from a rewrite's commit until that is set again.
 NOT_NULL_BRIDGE = "deltaplan_not_null"
 CHECKS = "delta.constraints."
@@ -53,7 +58,18 @@ def properties_of(relation: Relation | None) -> Mapping[str, str | None]:
 def is_managed(relation: Relation | None, project: str | None) -> bool:
     """Whether this very project made or claimed the object."""
     marks = properties_of(relation)
+    if relation is None or marks.get(NAME, relation.name) != relation.name:
+        return False
     return marks.get(MANAGED) == "true" and marks.get(PROJECT) == project
+
+
+def is_bookkeeping_mark(key: str) -> bool:
+    """Whether a property is one of our marks, and does not say who owns the table."""
+    return key.startswith(MARKS) and key not in (MANAGED, PROJECT)
+
+
+def migration_mark(migration_id: str) -> str:
+    return MIGRATION + migration_id.lower()
 
 
 class Pending(Frozen, frozen=True, omit_defaults=True):
@@ -62,6 +78,8 @@ class Pending(Frozen, frozen=True, omit_defaults=True):
 
     version: int
     backfills: tuple[str, ...] = ()
+    #: The columns that a `using:` is yet to convert. Their type alone may not show that.
+    conversions: tuple[str, ...] = ()
     #: Taken off for a change, and to be put back.
     constraints: tuple[Constraint, ...] = ()
     #: By dotted path: those that no spec would put back after a rewrite.
@@ -116,6 +134,8 @@ class Facts(Frozen, frozen=True):
     exact: bool = True
     size_bytes: int | None = None
     delta_version: int | None = None
+    #: Delta's id, which tells a table from a later one of the same name. `inspect` reads it.
+    table_id: str | None = None
     properties: Mapping[str, str | None] = {}
     features: tuple[str, ...] = ()
     #: Why no spec can describe it, such as "it is a streaming table".
@@ -151,6 +171,11 @@ class Commit(Frozen, frozen=True):
     @property
     def replaces(self) -> bool:
         return "REPLACE TABLE" in self.operation
+
+    @property
+    def edits_rows(self) -> bool:
+        """Whether it is, or might be, an UPDATE or a DELETE."""
+        return self.writes_rows and self.operation not in ("WRITE", "STREAMING UPDATE", "COPY INTO")
 
     @property
     def writes_rows(self) -> bool:

@@ -64,8 +64,10 @@ def title(ref: Ref, operation: op.Operation) -> str:
             return f"ADD CONSTRAINT {constraint.name.lower()} {_CONSTRAINTS[type(constraint)]}"
         case op.DropConstraint(constraint):
             return f"DROP CONSTRAINT {constraint.name.lower()}"
-        case op.Backfill(column):
-            return f"BACKFILL {column}"
+        case op.Backfill(values):
+            return f"BACKFILL {_few([(value.column,) for value in values])}"
+        case op.Migrate():
+            return f"MIGRATE {operation.id}"
         case op.LoadSeed():
             return "LOAD SEED"
         case op.Clone():

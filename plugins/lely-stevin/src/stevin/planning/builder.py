@@ -1,5 +1,6 @@
 """Writing down one object's steps, while keeping track of what it has become."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -10,12 +11,15 @@ from lely.toolkit.text import some
 from stevin.model import operations as op
 from stevin.model import state, titles
 from stevin.model.evolution import evolve
-from stevin.model.plans import Abilities, Change, Risk, Settings, Step
-from stevin.model.relations import Function, Ref, Relation, Table, View
+from stevin.model.kinds import KINDS
+from stevin.model.operation_ids import is_bookkeeping, operation_id
+from stevin.model.plans import Abilities, Change, Guard, Settings, Step
+from stevin.model.relations import Function, Relation, View
+from stevin.model.risks import RISKS
 from stevin.model.state import Facts, Snapshot, properties_of
-from stevin.planning import differ
+from stevin.planning import differ, risk
 from stevin.planning.differ import Edit
-from stevin.sql.dialects.databricks import DATABRICKS
+from stevin.planning.questions import Inquiry
 
 R = TypeVar("R", bound=Relation)
 
@@ -29,7 +33,7 @@ DROPPING = LINKING + 2
 
 
 @dataclass(frozen=True)
-class Situation:
+class PlanContext:
     """What every object's planning has in common."""
 
     settings: Settings
@@ -37,15 +41,35 @@ class Situation:
     snapshot: Snapshot
     #: The specs, by key.
     specs: Mapping[str, Relation]
-    #: The conditions of the waivable guards that some rows meet, with their tables' keys.
-    losses: Collection[tuple[str, str]] = ()
+    #: The names of the functions that masks and row filters rest on.
+    protecting: Collection[str] = ()
+    #: By key.
+    inquiries: dict[str, Inquiry] = field(default_factory=lambda: defaultdict(Inquiry))
     #: The tables whose primary key is taken off on the way.
     unkeyed: Collection[str] = ()
 
 
 @dataclass
+class Draft:
+    """A step whose risk is yet to be judged. Without an operation, it is only a refusal."""
+
+    operation: op.Operation | None
+    #: The object just before it.
+    before: Relation
+    wave: int
+    #: An index into the object's changes.
+    change: int | None = None
+    path: str = ""
+    title: str | None = None
+    refusal: str | None = None
+    warnings: tuple[str, ...] = ()
+    note: str | None = None
+    guards: list[Guard] = field(default_factory=list)
+
+
+@dataclass
 class Steps(Generic[R]):
-    situation: Situation
+    context: PlanContext
     #: The whole definition to reach.
     wanted: R
     #: The definition after the steps so far.
@@ -53,39 +77,32 @@ class Steps(Generic[R]):
     facts: Facts
     wave: int
     changes: list[Change] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    drafts: list[Draft] = field(default_factory=list)
     #: The changes, as (kind, path), that only put back what an earlier step took off.
     restoring: set[tuple[str, str]] = field(default_factory=set)
+    #: Those changes themselves. A reviewer is not shown them.
+    restored: list[Change] = field(default_factory=list)
 
-    def do(
-        self, operation: op.Operation, *changes: Change, risk: Risk = "meta", **more: Any
-    ) -> None:
-        """Add a step. Without changes it serves the latest one, unless it says `change=-1`."""
-        self.changes += changes
-        title = titles.title(self.now.ref, operation)
-        sql = DATABRICKS.statement(self.now.ref, operation)
-        if isinstance(self.now, Table) and not more.get("refusal"):
-            more["refusal"] = self.situation.abilities.objection(self.now, operation)
-        self._add(
-            {"title": title, "sql": None if more.get("refusal") else sql} | more, operation, risk
-        )
+    def support(self, operation: op.Operation) -> Draft:
+        """Add a step that makes no change of its own."""
+        draft = Draft(operation, self.now, self.wave)
+        self.drafts.append(draft)
         self.now = evolve(self.now, operation)
+        return draft
+
+    def do(self, operation: op.Operation, *changes: Change) -> Draft:
+        """Add a step that makes these changes. Without any, it serves the latest one."""
+        return self._serving(self.support(operation), changes)
 
     def refuse(self, why: str, *changes: Change) -> None:
-        self.changes += changes
-        self._add({"title": "REFUSED", "refusal": why}, None, "meta")
+        self.drafts.append(Draft(None, self.now, self.wave, refusal=why))
+        self._serving(self.drafts[-1], changes)
 
-    def _add(self, values: dict[str, Any], operation: op.Operation | None, risk: Risk) -> None:
-        change = values.pop("change", len(self.changes) - 1)
-        values.setdefault("path", self.changes[change].path if change >= 0 else "")
-        where: dict[str, Any] = {
-            "table": self.now.name,
-            "kind": self.now.kind,
-            "key": self.wanted.key,
-        }
-        self.steps.append(
-            Step(change=change, operation=operation, risk=risk, wave=self.wave, **where, **values)
-        )
+    def _serving(self, draft: Draft, changes: tuple[Change, ...]) -> Draft:
+        self.changes += changes
+        if self.changes:
+            draft.change, draft.path = len(self.changes) - 1, self.changes[-1].path
+        return draft
 
     def edits(self) -> list[Edit]:
         return list(differ.edits(self.wanted, self.now))
@@ -96,23 +113,25 @@ class Steps(Generic[R]):
             if isinstance(edit.operation, kinds) and when(edit.operation):
                 self.make(edit)
 
-    def make(self, edit: Edit, **more: Any) -> None:
-        # The path must not depend on what is new, or a run that goes on would not know the step.
-        more["path"] = edit.changes[-1].path
-        if new := [c for c in edit.changes if (c.kind, c.path) not in self.restoring]:
-            self.do(edit.operation, *new, **more)
-        else:
-            self.do(edit.operation, change=-1, **more)
+    def make(self, edit: Edit) -> None:
+        new = [c for c in edit.changes if (c.kind, c.path) not in self.restoring]
+        self.restored += [c for c in edit.changes if (c.kind, c.path) in self.restoring]
+        draft = self.do(edit.operation, *new) if new else self.support(edit.operation)
+        draft.path = edit.changes[-1].path
 
-    def claim(self) -> None:
-        marks = {
+    @property
+    def missing_claim(self) -> dict[str, str]:
+        wanted, now = properties_of(self.wanted), properties_of(self.now)
+        return {
             key: value
             for key in (state.MANAGED, state.PROJECT)
-            if (value := properties_of(self.wanted).get(key)) != properties_of(self.now).get(key)
-            and value
+            if (value := wanted.get(key)) and value != now.get(key)
         }
-        if marks:
-            self.do(op.SetProperties(marks), Change("claim_table"), title="CLAIM ownership")
+
+    def claim(self, more_marks: Mapping[str, str] | None = None) -> None:
+        if marks := self.missing_claim:
+            claiming = op.SetProperties({**marks, **(more_marks or {})})
+            self.do(claiming, Change("claim_table")).title = "CLAIM ownership"
 
     def give_access(self) -> None:
         self.wave = LINKING
@@ -121,6 +140,45 @@ class Steps(Generic[R]):
     def hand_over(self) -> None:
         self.wave = HANDING_OVER
         self.take(op.SetOwner)
+
+    def judged(self) -> list[Step]:
+        """The steps, each with its risk and the back end's word on it."""
+        return [self._judged(draft) for draft in self.drafts]
+
+    def _judged(self, draft: Draft) -> Step:
+        before, operation, abilities = draft.before, draft.operation, self.context.abilities
+        step = Step(
+            table=before.name,
+            kind=before.kind,
+            key=self.wanted.key,
+            change=draft.change,
+            path=draft.path,
+            title="REFUSED",
+            risk="meta",
+            refusal=draft.refusal,
+            guards=tuple(draft.guards),
+            wave=draft.wave,
+        )
+        if operation is None:
+            return step
+        reasons = risk.reasons(operation, before, self.context.protecting)
+        notes = (draft.note, abilities.remark(before, operation, self.facts))
+        version = self.facts.delta_version if isinstance(operation, op.COPIES) else None
+        undo = f"RESTORE TABLE {before.name} TO VERSION AS OF {version}"
+        return replace(
+            step,
+            operation=operation,
+            operation_id=operation_id(operation),
+            title=draft.title or titles.title(before.ref, operation),
+            risk=max((reason.risk for reason in reasons), key=RISKS.index),
+            reasons=tuple(reasons),
+            bookkeeping=is_bookkeeping(operation),
+            refusal=draft.refusal or abilities.objection(before, operation, self.facts),
+            warnings=(*draft.warnings, *(reason.warning for reason in reasons if reason.warning)),
+            note="; ".join(filter(None, notes)) or None,
+            est_bytes=self.facts.size_bytes if isinstance(operation, op.COPIES) else None,
+            undo_hint=None if version is None else undo,
+        )
 
 
 def simple_steps(steps: Steps[Any]) -> None:
@@ -142,23 +200,20 @@ def simple_steps(steps: Steps[Any]) -> None:
 
 
 def drop_steps(steps: Steps[Any]) -> None:
-    ref: Ref = steps.now.ref
-    change, specs = (
-        Change("drop_table" if ref.kind == "view" else f"drop_{ref.kind}"),
-        steps.situation.specs,
+    ref, specs = steps.now.ref, steps.context.specs
+    change = Change("drop_table" if KINDS[ref.kind].has_rows else f"drop_{ref.kind}")
+
+    def stays(key: str) -> bool:
+        return not (key in specs and specs[key].absent)
+
+    if KINDS[ref.kind].is_container:
+        objects = steps.context.snapshot.items()
+        held = [key for key, live in objects if live.relation.ref.parent == ref.name and stays(key)]
+        if held:
+            steps.refuse(f"the {ref.kind} still holds {some(held)}. Empty it first.", change)
+            return
+    steps.do(op.Drop(), change).warnings = tuple(
+        f"the foreign key of {name} refers to this table"
+        for name in steps.facts.referenced_by
+        if stays(name)
     )
-    held = [
-        key
-        for key, live in (
-            steps.situation.snapshot.items() if ref.kind in ("catalog", "schema") else ()
-        )
-        if live.relation.ref.parent == ref.name and not (key in specs and specs[key].absent)
-    ]
-    if held:
-        steps.refuse(f"the {ref.kind} still holds {some(held)}. Empty it first.", change)
-        return
-    kept = [
-        name for name in steps.facts.referenced_by if not (name in specs and specs[name].absent)
-    ]
-    warnings = tuple(f"the foreign key of {name} refers to this table" for name in kept)
-    steps.do(op.Drop(), change, risk="destructive", warnings=warnings)

@@ -1,6 +1,6 @@
 """A spec says part of a definition. This fills in the rest from what is there."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from stevin.model import state
 from stevin.model.evolution import in_order
-from stevin.model.plans import Aspect, Settings
+from stevin.model.kinds import KINDS
+from stevin.model.plans import Aspect, Change, Settings
 from stevin.model.relations import (
     NO_ROW_FILTER,
     Check,
@@ -47,11 +48,7 @@ def outcome(spec: R, live: R | None, settings: Settings, follow: Follow = lambda
         spec = _laid_over(spec, live)  # type: ignore[assignment]
     if isinstance(spec, View) and spec.governed and isinstance(live, View):
         spec = replace(spec, query=live.query, comment=live.comment)
-    keeps_comment = "comments" in settings.not_managed or spec.kind in (
-        "catalog",
-        "schema",
-        "volume",
-    )
+    keeps_comment = "comments" in settings.not_managed or KINDS[spec.kind].keeps_comment
     values: dict[str, Any] = {
         "comment": spec.comment or (live.comment if live and keeps_comment else None),
         "tags": _merged(live.tags if live else {}, spec.tags),
@@ -250,6 +247,18 @@ def outcome_digest(whole: Relation) -> str:
             whole, columns=tuple(bare), constraints=tuple(map(_gist, whole.constraints))
         )
     return digest(whole)
+
+
+def overwritten(changes: Iterable[Change]) -> tuple[str, ...]:
+    """A digest of each value that these changes replace, where an earlier step cannot have set it
+    to something that the plan could not foresee."""
+    return tuple(
+        digest((change.kind, change.path, change.before))
+        for change in changes
+        if change.before is not None
+        and change.kind != "set_owner"  # whoever creates an object owns it at first
+        and change.path != state.NOT_NULL_BRIDGE  # the engine respells a CHECK
+    )
 
 
 def _gist(constraint: Constraint) -> Constraint:

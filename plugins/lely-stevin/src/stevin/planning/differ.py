@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stevin.model import operations as op
 from stevin.model import state
+from stevin.model.kinds import KINDS
 from stevin.model.plans import Change
 from stevin.model.relations import Check, Constraint, Function, Relation, Table, View
 from stevin.model.sqltext import same_expression, same_query
@@ -91,7 +92,7 @@ def pairs(
 def edits(wanted: Relation, live: Relation) -> Iterator[Edit]:
     """Every difference but those in the tree of columns and in the partitioning."""
     if wanted.comment != live.comment:
-        kind = "set_table_comment" if wanted.kind == "view" else f"set_{wanted.kind}_comment"
+        kind = "set_table_comment" if KINDS[wanted.kind].has_rows else f"set_{wanted.kind}_comment"
         yield _edit(op.SetComment(wanted.comment), kind, "", live.comment, wanted.comment)
     yield from _properties(properties_of(wanted), properties_of(live))
     yield from _tags(None, wanted.tags, live.tags)

@@ -1,22 +1,34 @@
 """The plan for many objects: which exist, which are ours, and in what order they change."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace as with_fields
 from typing import Any
 
 from msgspec.structs import replace
 
+from lely.toolkit.text import some
 from stevin.errors import NotThereYet
 from stevin.model import operations as op
 from stevin.model import state
+from stevin.model.kinds import KINDS
 from stevin.model.order import depths
 from stevin.model.plans import Abilities, Change, Diff, Plan, Settings, Step
 from stevin.model.relations import ForeignKey, PrimaryKey, Relation, Schema, Table, View
 from stevin.model.state import Facts, Live, Snapshot, digest, is_managed, properties_of
 from stevin.model.types import by_name, walk
-from stevin.planning.builder import DROPPING, Situation, Steps, drop_steps, simple_steps
-from stevin.planning.desired_state import left_alone, outcome, outcome_digest, renamed_names
-from stevin.planning.ownership import owners_in
+from stevin.planning.builder import DROPPING, PlanContext, Steps, drop_steps, simple_steps
+from stevin.planning.coverage import uncovered
+from stevin.planning.desired_state import (
+    left_alone,
+    outcome,
+    outcome_digest,
+    overwritten,
+    renamed_names,
+)
+from stevin.planning.ownership import is_clone, owners_in
+from stevin.planning.protection import protecting_functions
+from stevin.planning.questions import Inquiry
 from stevin.planning.tables import TableSteps
 
 
@@ -25,31 +37,46 @@ def plan(
     snapshot: Snapshot,
     abilities: Abilities,
     settings: Settings,
-    losses: Collection[tuple[str, str]] = (),
+    inquiries: defaultdict[str, Inquiry] | None = None,
 ) -> Plan:
+    """`inquiries` has what is known of each table's rows, and gets what else there is to ask."""
+    inquiries = defaultdict(Inquiry) if inquiries is None else inquiries
     specs = {spec.key: spec for spec in desired}
     shaped = {key for key, spec in specs.items() if not getattr(spec, "governed", False)}
     owners = owners_in(snapshot, settings.owners, shaped)
-    others = [it for it in _without_spec(specs, snapshot) if it.key not in owners]
-    ours = [it for it in others if is_managed(it, settings.project)]
-    orphans = [it for it in ours if it.ref.parent not in settings.strict]
-    specs |= {it.key: absent(it) for it in ours if it.ref.parent in settings.strict}
+    unmanaged, orphaned = [], []
+    for other in _without_spec(specs, snapshot):
+        is_strict = other.ref.parent in settings.strict
+        if other.key in owners:
+            continue
+        if not is_managed(other, settings.project) or (
+            is_strict and is_clone(other, inquiries[other.key])
+        ):
+            unmanaged.append(other.name)
+        elif is_strict:
+            specs[other.key] = absent(other)
+        else:
+            orphaned.append(other.name)
     specs |= {
         schema.key: schema for schema in _missing_schemas(specs, snapshot, abilities, settings)
     }
 
-    planner = _Planner(Situation(settings, abilities, snapshot, specs, losses))
-    planned = planner.plan_all()
+    objects = (*specs.values(), *(live.relation for live in snapshot.values()))
+    protecting = protecting_functions(objects, settings.protecting)
+    context = PlanContext(settings, abilities, snapshot, specs, protecting, inquiries)
+    planned = _Planner(context).plan_all()
     diffs, steps = _numbered([(d, s) for d, s in planned if s or d.notes or d.unmanaged])
     return Plan(
         spec_hash=digest([diff.desired for diff, _ in planned if diff.changes]),
         state_fingerprint=digest([diff.live for diff, own in planned if own]),
         settings=replace(settings, owners={}),  # they may be thousands, and decide no step
         owned_tables=tuple(
-            pair for pair in owners.items() if snapshot[pair[0]].facts.kind in ("table", "view")
+            (key, owner)
+            for key, owner in owners.items()
+            if KINDS[snapshot[key].facts.kind].has_rows
         ),
-        unmanaged_tables=tuple(it.name for it in others if not is_managed(it, settings.project)),
-        orphaned_tables=tuple(it.name for it in orphans),
+        unmanaged_tables=tuple(unmanaged),
+        orphaned_tables=tuple(orphaned),
         in_sync=sum(not own for _, own in planned),
         tables=diffs,
         steps=steps,
@@ -97,9 +124,9 @@ def _missing_schemas(
 
 
 class _Planner:
-    def __init__(self, situation: Situation) -> None:
-        self.situation = situation
-        self.specs, self.snapshot = situation.specs, situation.snapshot
+    def __init__(self, context: PlanContext) -> None:
+        self.context = context
+        self.specs, self.snapshot = context.specs, context.snapshot
         self.depths = depths(self.specs)
         self.deepest = max(self.depths.values(), default=0)
         self.tables = {key: it for key, it in self.specs.items() if isinstance(it, Table)}
@@ -121,7 +148,7 @@ class _Planner:
             and isinstance(step.operation.constraint, PrimaryKey)
         }
         if unkeyed:  # the foreign keys to those have to make way
-            self.situation = with_fields(self.situation, unkeyed=unkeyed)
+            self.context = with_fields(self.context, unkeyed=unkeyed)
             planned |= {key: self.plan_one(table) for key, table in self.tables.items()}
         return list(planned.values())
 
@@ -137,51 +164,61 @@ class _Planner:
         return replace(key, references=parent.name, referenced_columns=columns)
 
     def plan_one(self, spec: Relation) -> tuple[Diff, list[Step]]:
-        found, settings = self.find(spec), self.situation.settings
-        live = found.relation if found else None
-        facts = (
-            found.facts
-            if found
-            else Facts(kind=spec.kind, schema_exists=spec.ref.parent in self.snapshot)
-        )
+        settings, depth = self.context.settings, self.depths[spec.key]
+        if existing := self.find(spec):
+            live, facts = existing.relation, existing.facts
+        else:
+            live = None
+            facts = Facts(kind=spec.kind, schema_exists=spec.ref.parent in self.snapshot)
         diff = Diff(table=spec.name, facts=facts, desired=spec, live=live)
-        depth = self.depths[spec.key]
+        steps: Steps[Any]
         if spec.absent:
-            steps: Steps[Any] = Steps(
-                self.situation, spec, live or spec, facts, DROPPING + self.deepest - depth
-            )
-            if live and (is_managed(live, settings.project) or not isinstance(live, Table | View)):
-                steps.wave += live.kind != "view"
+            # What reads an object is dropped before it.
+            wave = DROPPING + self.deepest - depth + (0 if KINDS[spec.kind].reads_tables else 1)
+            steps = Steps(self.context, spec, live or spec, facts, wave)
+            if live and (is_managed(live, settings.project) or not KINDS[live.kind].has_rows):
                 drop_steps(steps)
         elif live and (why := _not_ours_to_change(spec, live, facts, settings)):
-            steps = Steps(self.situation, spec, spec, facts, depth)
+            steps = Steps(self.context, spec, spec, facts, depth)
             steps.refuse(why, Change("claim_table"))
         else:
             whole = outcome(spec, live, settings, self.follow)
             steps = self.steps_to(whole, live, facts, depth)
+            _refuse_what_is_left(steps)
             diff = replace(
                 diff,
                 unmanaged=left_alone(spec, whole),
                 notes=tuple(_spent_hints(spec, live)),
-                outcome=outcome_digest(whole) if steps.steps else "",
+                outcome=outcome_digest(whole) if steps.drafts else "",
+                overwritten=overwritten((*steps.changes, *steps.restored)),
             )
-        return replace(diff, changes=tuple(steps.changes)), steps.steps
+        return replace(diff, changes=tuple(steps.changes)), steps.judged()
 
     def steps_to(
         self, whole: Relation, live: Relation | None, facts: Facts, depth: int
     ) -> Steps[Any]:
         if isinstance(whole, Table):
-            steps = TableSteps(
-                self.situation, whole, live if isinstance(live, Table) else whole, facts, depth
-            )
-            steps.update() if live else steps.create()
+            if isinstance(live, Table):
+                steps = TableSteps(self.context, whole, live, facts, depth)
+                steps.update()
+            else:
+                steps = TableSteps(self.context, whole, whole, facts, depth)
+                steps.create()
             return steps
         now = live or replace(
             whole, tags={}, grants={}, owner=None, privileges={}, grants_complete=False
         )
-        simple = Steps(self.situation, whole, now, facts, depth)
+        simple = Steps(self.context, whole, now, facts, depth)
         simple_steps(simple)
         return simple
+
+
+def _refuse_what_is_left(steps: Steps[Any]) -> None:
+    if any(draft.refusal for draft in steps.drafts):
+        return
+    if left := list(uncovered(steps.wanted, steps.now, has_steps=bool(steps.drafts))):
+        why = f"it differs from its spec in a way that stevin has no step for: {some(left)}."
+        steps.refuse(f"{why} Make the spec say what is there.", Change("unknown_difference"))
 
 
 def _not_ours_to_change(
@@ -222,7 +259,7 @@ def _spent_hints(spec: Relation, live: Relation | None) -> Iterator[str]:
 def _numbered(planned: list[tuple[Diff, list[Step]]]) -> tuple[tuple[Diff, ...], tuple[Step, ...]]:
     steps, offset = [], 0
     for diff, own in planned:
-        steps += [replace(s, change=s.change + offset) if s.change >= 0 else s for s in own]
+        steps += [s if s.change is None else replace(s, change=s.change + offset) for s in own]
         offset += len(diff.changes)
     steps.sort(key=lambda step: step.wave)
     numbered = tuple(replace(step, id=number) for number, step in enumerate(steps, 1))

@@ -1,55 +1,73 @@
 """Changes that cannot be made safely, each with its way out, and warnings about neighbours."""
 
 from collections.abc import Iterator, Mapping
-from itertools import takewhile
 
-from stevin.model.plans import Abilities, Change, Risk
+from stevin.model.plans import Abilities, Change
 from stevin.model.relations import Relation, Table, View
-from stevin.model.sqltext import names_in, same_expression, tokens
+from stevin.model.sqltext import names_in, same_expression
 from stevin.model.state import Facts, to_data
 from stevin.model.types import Path, by_name, counterpart, overlap
-from stevin.planning.data_changes import RowWork
+from stevin.planning.data_changes import DataChanges
+from stevin.sql import conversions
 from stevin.sql.expressions import columns_read
 
 _START_AFRESH = "Make a new table with it, and copy the rows."
-#: The statements that lose nothing, by their first word. A script or a call might do anything.
-_HOOK_RISKS: dict[str, Risk] = {
-    "INSERT": "rewrite",
-    **dict.fromkeys(("ANALYZE", "COMMENT", "GRANT", "OPTIMIZE", "REFRESH", "SELECT"), "meta"),
-}
 
 
-def impossible(work: RowWork) -> Iterator[tuple[str, Change]]:
-    there = by_name(work.live.columns)
-    for column in work.wanted.columns:
-        old = counterpart(column, there)
-        if column.identity != (old and old.identity):
-            change = Change(
-                "set_identity", column.name, to_data(old and old.identity), to_data(column.identity)
-            )
-            yield f"an identity is fixed when its table is made. {_START_AFRESH}", change
-        if not same_expression(column.generated, old.generated if old else None):
-            change = Change("set_generated", column.name, old and old.generated, column.generated)
-            yield f"a generated column is fixed when its table is made. {_START_AFRESH}", change
-    if not (work.shape or work.repartitions):
+def impossible(data: DataChanges) -> Iterator[tuple[str, Change]]:
+    yield from _computed_columns(data)
+    for column, why in data.using.refusals():
+        yield why, Change("set_values", column.name, None, column.using)
+    if not (data.shape or data.rewrites or data.filled):
         return
-    for column in work.live.columns:
+    yield from _columns_needed(data)
+    yield from _conversions(data)
+
+
+def _computed_columns(data: DataChanges) -> Iterator[tuple[str, Change]]:
+    live = by_name(data.live.columns)
+    for column in data.wanted.columns:
+        old = counterpart(column, live)
+        identity, generated = (old.identity, old.generated) if old else (None, None)
+        if column.identity != identity:
+            change = Change("set_identity", column.name, *to_data((identity, column.identity)))
+            yield f"an identity is fixed when its table is made. {_START_AFRESH}", change
+        if not same_expression(column.generated, generated):
+            change = Change("set_generated", column.name, generated, column.generated)
+            yield f"a generated column is fixed when its table is made. {_START_AFRESH}", change
+
+
+def _columns_needed(data: DataChanges) -> Iterator[tuple[str, Change]]:
+    for column in data.live.columns:
         for read in columns_read(column.generated) if column.generated else ():
-            if any(overlap(read, path) for path in work.shape.touched):
+            if any(overlap(read, path) for path in data.shape.touched):
                 why = f"the generated column {column.name} reads it. Drop that one first."
                 yield why, Change("change_type", ".".join(read))
-    wanted = by_name(work.wanted.columns)
-    for name in _columns_in_use(work.wanted):
-        if name.lower() in there and name.lower() not in wanted:
-            why = (
-                "the partitioning, a mask or the row filter reads it. Change that in the spec too."
-            )
-            yield why, Change("drop_column", name)
-    for (path, before, after), why in work.impossible():
-        yield why, Change("change_type", ".".join(path), repr(before), repr(after))
-    computed = [c.name for c in work.live.columns if c.identity or c.generated]
-    if work.rewrites and computed and not work.abilities.rewrite_keeps_definition:
-        why = f"a rewrite would make {computed[0]} an ordinary column."
+    live, wanted = by_name(data.live.columns), by_name(data.wanted.columns)
+    for name in _columns_in_use(data.wanted):
+        if name.lower() in live and name.lower() not in wanted:
+            why = "the partitioning, a mask or the row filter reads it."
+            yield f"{why} Change that in the spec too.", Change("drop_column", name)
+
+
+def _conversions(data: DataChanges) -> Iterator[tuple[str, Change]]:
+    for path, before, after in data.rewritten:
+        change = Change("change_type", ".".join(path), repr(before), repr(after))
+        has_using = path[0].lower() in data.using.converting
+        if not (has_using or conversions.has_plain_cast(before, after)):
+            why = "there is no one way to convert this."
+            yield f"{why} Say how, with a new `using:` on the column.", change
+            return
+        if not data.rewrite_can_make(after):
+            why = "a rewrite cannot make a char or varchar."
+            yield f"{why} Add a new column with `using:`, or use string and a check.", change
+    for name, why in (*data.backfill.refusals, *data.conversion.refusals):
+        yield (
+            why,
+            Change("set_values", name, None, by_name(data.wanted.columns)[name.lower()].using),
+        )
+    if data.rewrites and data.computed_columns:
+        why = f"a rewrite would make {data.computed_columns[0]} an ordinary column."
         yield f"{why} Add a new column with `using:`, or make a new table.", Change("rewrite_table")
 
 
@@ -83,17 +101,6 @@ def unsafe_to_copy(table: Table, facts: Facts, abilities: Abilities) -> str | No
             "masked. Plan as someone who may run DESCRIBE HISTORY on it."
         )
     return None
-
-
-def risk_of_hook(sql: str) -> Risk:
-    """A hook runs again at every later change of its table, when it may no longer be meant."""
-    first, *rest = (token.text.upper() for token in tokens(sql))
-    overwrites = first == "INSERT" and {"OVERWRITE", "REPLACE"} & {*takewhile(_is_no_query, rest)}
-    return "destructive" if overwrites else _HOOK_RISKS.get(first, "destructive")
-
-
-def _is_no_query(word: str) -> bool:
-    return word not in ("VALUES", "SELECT")
 
 
 def foreign_keys_in_the_way(facts: Facts, specs: Mapping[str, Relation]) -> str | None:

@@ -1,52 +1,74 @@
-"""Whether a fresh plan is an approved one, or what is left of it."""
+"""Whether a fresh plan is an approved one, or what is left of it.
+
+Ids and values are compared, and never what a reviewer is shown, so the wording can change.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from lely.toolkit.text import some
+from stevin import __version__
 from stevin.errors import StalePlan
-from stevin.model import operations as op
-from stevin.model import state
-from stevin.model.plans import RISKS, Diff, Plan, Step
-from stevin.model.state import digest
+from stevin.model.plans import Diff, Plan, Step
+from stevin.model.relations import Table
+from stevin.model.state import digest, is_bookkeeping_mark
+
+
+class Approval(NamedTuple):
+    """What is approved of one object, as `lely.model.is_covered` takes it."""
+
+    fingerprint: str
+    parts: tuple[str, ...]
+
+
+def is_covered(fresh: Approval, shown: Approval) -> bool:
+    return fresh.fingerprint == shown.fingerprint or set(fresh.parts) < set(shown.parts)
+
+
+def approval(diff: Diff, steps: Sequence[Step]) -> Approval:
+    parts = tuple(sorted({digest(part) for part in _parts(diff, steps)}))
+    return Approval(digest((parts, _starting_point(diff))), parts)
+
+
+def _parts(diff: Diff, steps: Sequence[Step]) -> Iterator[tuple[str, ...]]:
+    """Taking a step removes some of these, and adds none."""
+    yield "to", digest(diff.desired), diff.outcome
+    yield from (("overwrites", value) for value in diff.overwritten)
+    if diff.action == "delete":
+        yield "drops", digest(_starting_point(diff))
+    for step in steps:
+        if not step.bookkeeping:
+            yield "step", step.operation_id
+        for reason in step.reasons:
+            if reason.risk == "destructive":
+                yield "loses", step.operation_id, reason.code, reason.subject
+
+
+def _starting_point(diff: Diff) -> object:
+    if diff.action == "delete":  # another step may take its grants, tags and masks off first
+        return [(column.name, column.type) for column in getattr(diff.live, "columns", ())]
+    if isinstance(live := diff.live, Table):
+        own = {key: value for key, value in live.properties.items() if not is_bookkeeping_mark(key)}
+        return replace(live, properties=own)
+    return live
 
 
 def check_still_holds(approved: Plan, fresh: Plan) -> None:
-    shown = {diff.key: diff for diff in approved.changed}
     then, now = approved.steps_by_key, fresh.steps_by_key
+    shown = {diff.key: approval(diff, then[diff.key]) for diff in approved.changed}
     stale = [
         diff.table
         for diff in fresh.changed
-        if diff.key not in shown
-        or not _is_rest(shown[diff.key], then[diff.key], diff, now[diff.key])
+        if diff.key not in shown or not is_covered(approval(diff, now[diff.key]), shown[diff.key])
     ]
-    if stale:
-        raise StalePlan(
-            f"{some(stale)} changed since this plan was made",
-            suggestion="Make a new plan, and review that.",
+    if not stale:
+        return
+    problem = f"{some(stale)} changed since this plan was made"
+    if approved.tool_version != __version__:
+        problem = (
+            f"stevin {approved.tool_version} made this plan, and {__version__} would now take "
+            f"other steps for {some(stale)}"
         )
-
-
-def _is_rest(then: Diff, shown: list[Step], now: Diff, steps: list[Step]) -> bool:
-    risks = {_what(step): RISKS.index(step.risk) for step in shown}
-    if any(RISKS.index(s.risk) > risks.get(_what(s), -1) for s in steps if not _is_note(s)):
-        return False
-    if then.outcome != now.outcome:
-        return False
-    if list(map(_what, steps)) == list(map(_what, shown)):  # nothing was begun
-        return digest(then.live) == digest(now.live)
-    # What a step overwrites must be what the plan showed, or gone through an earlier step.
-    before = {(change.kind, change.path): digest(change.before) for change in then.changes}
-    return all(
-        change.before is None
-        or before.get((change.kind, change.path)) in (None, digest(change.before))
-        for change in now.changes
-    )
-
-
-def _what(step: Step) -> tuple[str, str]:
-    return step.title, step.path
-
-
-def _is_note(step: Step) -> bool:
-    match step.operation:
-        case op.SetProperties(keys) | op.UnsetProperties(keys):
-            return all(key.startswith((state.PENDING, state.USING)) for key in keys)
-    return False
+    raise StalePlan(problem, suggestion="Make a new plan, and review that.")

@@ -1,19 +1,12 @@
 """The formats of a plan."""
 
-import json
 from collections.abc import Callable, Iterator
-from typing import Any
-
-from msgspec.structs import replace
 
 from lely.model import MAX_VIEW
 from lely.toolkit import github, masking, page
-from lely.toolkit.commands import to_json
 from lely.toolkit.terminal import Line
 from lely.toolkit.text import code_block, code_span, count
-from stevin.errors import StalePlan
 from stevin.model.plans import Plan
-from stevin.model.state import from_data, to_data
 from stevin.render.tree import Tree, heading, remarks, size, summary_line, trees
 
 _COLOURS = {"+": "green", "~": "yellow", "→": "cyan", "-": "red", "⚠": "yellow"}
@@ -104,39 +97,3 @@ def html(plan: Plan, purpose: str = "plan") -> str:
         *(f'<p class="dim">{page.escape(remark)}</p>' for remark in remarks(plan)),
     )
     return page.page(title, masking.mask("".join(parts)))
-
-
-def plan_data(plan: Plan, *, operations: bool = True) -> dict[str, Any]:
-    steps = plan.steps if operations else tuple(replace(s, operation=None) for s in plan.steps)
-    return {
-        **to_data(replace(plan, steps=steps)),
-        "summary": to_data(plan.summary),
-        "not_managed": list(plan.settings.not_managed),
-    }
-
-
-def plan_to_json(plan: Plan) -> str:
-    return to_json(masking.mask_data(plan_data(plan)))
-
-
-def plan_from_data(data: Any) -> Plan:
-    try:
-        if (
-            not isinstance(data, dict)
-            or not {"format_version", "steps", "workspace"} <= data.keys()
-        ):
-            raise ValueError("it is not a plan that this stevin wrote")
-        return from_data(data, Plan)
-    except ValueError as error:
-        raise _unreadable(error) from None
-
-
-def plan_from_json(text: str | bytes) -> Plan:
-    try:
-        return plan_from_data(json.loads(text))
-    except (ValueError, RecursionError) as error:
-        raise _unreadable(error) from None
-
-
-def _unreadable(error: Exception) -> StalePlan:
-    return StalePlan(f"the plan file cannot be read: {error}", suggestion="Make a new plan.")

@@ -34,12 +34,12 @@ def trees(plan: Plan, *, own_numbers: bool = False) -> Iterator[Tree]:
 def _lines(diff: Diff, steps: list[Step], offset: int, own_numbers: bool) -> Iterator[str]:
     shown = 0
     for number, step in enumerate(steps, 1):
-        for change in diff.changes[shown : max(step.change - offset + 1, 0)]:
+        for change in diff.changes[shown : 0 if step.change is None else step.change - offset + 1]:
             yield from _change(change, diff)
             shown += 1
-        path = step.path if step.change < 0 and step.path not in step.title else ""
+        path = step.path if step.change is None and step.path not in step.title else ""
         title = f"{number if own_numbers else step.id}. {step.title} {path}".rstrip()
-        yield f"  {title:<{_STEP_WIDTH}} [{step.risk if step.sql else 'blocked'}]"
+        yield f"  {title:<{_STEP_WIDTH}} [{'blocked' if step.blocked else step.risk}]"
         if step.note:
             yield f"     {_short(step.note)}"
         yield from (f"     ⚠ {text}" for text in (*step.warnings, step.refusal) if text)
@@ -64,6 +64,10 @@ def _change(change: Change, diff: Diff) -> Iterator[str]:
             yield f"~ {path}  {f'after {after}' if after else 'first'}"
         case "load_seed" if isinstance(diff.desired, Table) and diff.desired.seed:
             yield f"~ seed  {count(len(diff.desired.seed.rows), 'row')}"
+        case "set_values":
+            yield f"~ {path}  using {after}"
+        case "run_migration":
+            yield f"~ migration {path}  {after}"
         case "claim_table":
             yield "~ ownership"
         case _ if not kind.startswith("create_") and kind != "drop_table":
@@ -118,7 +122,12 @@ def losses(tree: Tree) -> Iterator[str]:
             case DropColumns(paths):
                 yield f"drops {some(map('.'.join, paths))}"
             case _ if step.risk == "destructive":
-                yield f"{step.title} {step.path}".rstrip() + f" ({some(step.warnings, 3)})"
+                lost = (
+                    reason.warning or f"drops {reason.subject}"
+                    for reason in step.reasons
+                    if reason.risk == "destructive"
+                )
+                yield f"{step.title} {step.path}".rstrip() + f" ({some(lost, 3)})"
 
 
 def heading(diff: Diff) -> str:

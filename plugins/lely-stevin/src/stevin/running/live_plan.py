@@ -1,68 +1,153 @@
 """Planning against a back end: read cheaply, then look closer wherever a step depends on it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from lely.toolkit.threads import each
 from stevin.backends.protocol import Backend
+from stevin.errors import BackendError
 from stevin.model.operations import COPIES
-from stevin.model.plans import Diff, Guard, Plan, Settings
+from stevin.model.plans import Plan, Settings, Step
 from stevin.model.relations import Relation
-from stevin.model.state import Live, Snapshot
+from stevin.model.state import Live
+from stevin.model.types import DataType
 from stevin.planning import planner
+from stevin.planning.questions import Inquiry, Unanswerable
+from stevin.sql.dialects.clauses import counting, finding
+
+#: The largest table whose rows a plan checks. A larger one's are checked before its first step.
+MOST_BYTES_CHECKED = 1_000_000_000
 
 
 def plan_objects(
-    specs: Sequence[Relation], backend: Backend, settings: Settings, *, deep: bool = False
+    specs: Sequence[Relation],
+    backend: Backend,
+    settings: Settings,
+    *,
+    deep: bool = False,
+    earlier: Plan | None = None,
 ) -> Plan:
-    snapshot = backend.survey(specs, settings.strict)
-    examined: set[str] = set()
-    losses: set[tuple[str, str]] | None = None
-
-    def closer(live: Live) -> Live:
-        live = live if live.facts.exact else backend.inspect(live)
-        return backend.examine(live) if live.relation.key in examined else live
-
-    def read_again(keys: Sequence[str]) -> Snapshot:
-        found = each(closer, [snapshot[key] for key in keys], backend.parallel, backend.cancel)
-        return dict(zip(keys, found, strict=True))
-
+    """The counts in an `earlier` plan are taken over for tables that are still at its version."""
+    reader = _Reader(specs, backend, settings, earlier)
     if deep:
-        snapshot |= read_again([spec.key for spec in specs if spec.key in snapshot])
+        reader.read_again([spec.key for spec in specs if spec.key in reader.snapshot])
     while True:
-        plan = planner.plan(specs, snapshot, backend.abilities, settings, losses or ())
-        changed = {diff.key: diff.live.key for diff in plan.changed if diff.live}
-        copied = {changed[s.key] for s in plan.steps if isinstance(s.operation, COPIES)} - examined
-        examined |= copied
-        if unsure := [
-            key for key in changed.values() if key in copied or not snapshot[key].facts.exact
-        ]:
-            snapshot |= read_again(unsure)
-        elif losses is not None or not (losses := _losses(plan, backend)):
-            return replace(plan, workspace=backend.workspace)
+        for inquiry in reader.inquiries.values():
+            inquiry.close()
+        plan = planner.plan(specs, reader.snapshot, backend.abilities, settings, reader.inquiries)
+        if not (reader.read_definitions(plan) or reader.answer_questions(plan)):
+            return for_backend(plan, backend)
 
 
-def _losses(plan: Plan, backend: Backend) -> set[tuple[str, str]]:
-    """Consent is given to a plan, so what needs it is counted now."""
+def for_backend(plan: Plan, backend: Backend) -> Plan:
+    """The plan with the back end's name, and its SQL for a reviewer to read."""
+    live_names = {diff.key: diff.live.name for diff in plan.tables if diff.live}
+
+    def with_sql(step: Step) -> Step:
+        if step.operation and not step.blocked:
+            step = replace(step, sql=backend.statement(step.ref, step.operation))
+        if not step.guards:
+            return step
+        table = live_names[step.key]
+        guards = (
+            replace(g, query=finding(table, g.condition)) if g.rows else g for g in step.guards
+        )
+        precheck = counting(table, (guard.condition for guard in step.guards))
+        return replace(step, guards=tuple(guards), precheck=precheck)
+
+    return replace(plan, workspace=backend.workspace, steps=tuple(map(with_sql, plan.steps)))
+
+
+class _Reader:
+    """Reads what a plan turned out to depend on. Each method says whether it read anything."""
+
+    def __init__(
+        self, specs: Sequence[Relation], backend: Backend, settings: Settings, earlier: Plan | None
+    ) -> None:
+        self.backend, self.earlier = backend, earlier
+        self.snapshot = backend.survey(specs, settings.strict)
+        self.inquiries: defaultdict[str, Inquiry] = defaultdict(Inquiry)
+        self.examined: set[str] = set()
+
+    def read_again(self, keys: Sequence[str]) -> None:
+        def closer(live: Live) -> Live:
+            live = live if live.facts.exact else self.backend.inspect(live)
+            return self.backend.examine(live) if live.relation.key in self.examined else live
+
+        lives = [self.snapshot[key] for key in keys]
+        exact = each(closer, lives, self.backend.parallel, self.backend.cancel)
+        self.snapshot |= dict(zip(keys, exact, strict=True))
+
+    def read_definitions(self, plan: Plan) -> bool:
+        live_keys = {diff.key: diff.live.key for diff in plan.changed if diff.live}
+        reading_rows = [s for s in plan.steps if s.guards or isinstance(s.operation, COPIES)]
+        unexamined = {live_keys[step.key] for step in reading_rows} - self.examined
+        self.examined |= unexamined
+        unsure = [
+            key
+            for key in live_keys.values()
+            if key in unexamined or not self.snapshot[key].facts.exact
+        ]
+        self.read_again(unsure)
+        return bool(unsure)
+
+    def answer_questions(self, plan: Plan) -> bool:
+        asking = [key for key, inquiry in self.inquiries.items() if inquiry.is_open]
+        if not asking:
+            return False
+        lives = {diff.key: self.snapshot[diff.live.key] for diff in plan.tables if diff.live}
+        blocked = {step.key for step in plan.steps if step.blocked}
+        counted = _counts_in(self.earlier) if self.earlier else {}
+
+        def answer(key: str) -> bool:
+            live, inquiry = lives.get(key) or self.snapshot[key], self.inquiries[key]
+            if inquiry.open_types or inquiry.open_logs:  # the conditions to count rest on these
+                self._read_types_and_logs(live.relation.name, inquiry)
+                return True
+            known = counted.get((key, live.facts.table_id, live.facts.delta_version), {})
+            return key not in blocked and self._count(live, inquiry, known)
+
+        return any(each(answer, asking, self.backend.parallel, self.backend.cancel))
+
+    def _read_types_and_logs(self, table: str, inquiry: Inquiry) -> None:
+        if expressions := sorted(inquiry.open_types):
+            inquiry.types |= zip(expressions, self._types(table, expressions), strict=True)
+        for version in inquiry.open_logs:
+            inquiry.logs[version] = self.backend.commits(table, version)
+
+    def _types(self, table: str, expressions: list[str]) -> list[DataType | Unanswerable]:
+        try:
+            return list(self.backend.types_of(table, expressions))
+        except BackendError as error:
+            if len(expressions) == 1:
+                return [Unanswerable(f"{error.message.removeprefix(f'{table}: ')}.")]
+        return [self._types(table, [expression])[0] for expression in expressions]
+
+    def _count(self, live: Live, inquiry: Inquiry, known: dict[str, int]) -> bool:
+        reused = {c: known[c] for c in inquiry.open_counts if c in known}
+        inquiry.counts |= reused
+        conditions = [c for c in inquiry.open_counts if c not in reused]
+        size = live.facts.size_bytes
+        is_small = size is not None and size <= MOST_BYTES_CHECKED
+        if not (conditions and (is_small or any(inquiry.open_counts[c] for c in conditions))):
+            return bool(reused)
+        counts = self.backend.count(live.relation.name, conditions)
+        inquiry.counts |= zip(conditions, counts, strict=True)
+        return True
+
+
+def _counts_in(plan: Plan) -> dict[tuple[str, str | None, int | None], dict[str, int]]:
+    """By a table's key, id and version: the number of rows that met each guard's condition."""
     steps = plan.steps_by_key
-
-    def met(diff: Diff) -> list[tuple[str, str]]:
-        guards = [guard for step in steps[diff.key] for guard in step.guards if guard.waivable]
-        if any(step.sql is None for step in steps[diff.key]):
-            return []
-        return [(diff.key, guard.condition) for guard, _ in failing(guards, diff, backend)]
-
     return {
-        loss
-        for found in each(met, plan.changed, backend.parallel, backend.cancel)
-        for loss in found
+        (diff.key, diff.facts.table_id, diff.facts.delta_version): {
+            guard.condition: guard.rows
+            for step in steps[diff.key]
+            for guard in step.guards
+            if guard.rows is not None
+        }
+        for diff in plan.changed
+        if diff.facts.table_id and diff.facts.delta_version is not None
     }
-
-
-def failing(guards: Sequence[Guard], diff: Diff, backend: Backend) -> list[tuple[Guard, int]]:
-    """The guards that some rows fail, each with how many."""
-    if not (guards and diff.live):
-        return []
-    counts = backend.count(diff.live.name, [guard.condition for guard in guards])
-    return [(guard, rows) for guard, rows in zip(guards, counts, strict=True) if rows]

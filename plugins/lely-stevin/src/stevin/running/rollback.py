@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from textwrap import shorten
 
 from lely.errors import LelyError, Refused, raise_all
 from stevin.backends.protocol import Backend, History, StepRecord
 from stevin.model.operations import Restore
 from stevin.model.relations import Ref, Table
-from stevin.running.executor import locked, now, recorded
+from stevin.model.state import Snapshot
+from stevin.running.records import Ending, locked, now, recorded
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class RestorePoint:
     left_at: int | None
     #: Why restoring would lose something, if the run knew.
     doubt: str | None = None
+    #: Delta's id of the table that the run changed. A run of 1.0 did not record it.
+    table_id: str | None = None
 
 
 def history_of(backend: Backend) -> History:
@@ -45,7 +49,9 @@ def restore_points(backend: Backend, target: str, run_id: str) -> list[RestorePo
         if step.step_id and step.delta_version_before is not None:
             first.setdefault(step.table_name, step.delta_version_before)
     points = (
-        RestorePoint(table, version, end.delta_version_before, end.error)
+        RestorePoint(
+            table, version, end.delta_version_before, end.error, Ending.read(end.sql).table_id
+        )
         if (end := last.get(table))
         else RestorePoint(table, version, None)
         for table, version in first.items()
@@ -53,12 +59,28 @@ def restore_points(backend: Backend, target: str, run_id: str) -> list[RestorePo
     return [point for point in points if point.left_at != point.version]
 
 
+def not_undone(backend: Backend, target: str, run_id: str) -> list[str]:
+    """What a run did that a rollback leaves as it is."""
+    steps = steps_of(backend, target, run_id)
+    restored = {point.table for point in restore_points(backend, target, run_id)}
+    left = []
+    for step in steps:
+        if step.table_name not in restored:
+            if step.step_id and step.status == "succeeded":
+                statement = shorten((step.sql or "").replace("`", ""), 80, placeholder=" …")
+                left.append(f"{step.table_name}: {statement}")
+        elif step.step_id == 0:
+            left += (f"{step.table_name}: {title}" for title in Ending.read(step.sql).stays)
+    return left
+
+
 def rollback(backend: Backend, target: str, run_id: str) -> list[RestorePoint]:
     """Every table is checked before any is restored."""
     history = history_of(backend)
     with locked(backend, target) as own_id:
         points = restore_points(backend, target, run_id)
-        raise_all(_protected(points, backend))
+        tables = backend.survey([Table(name=point.table) for point in points])
+        raise_all((*_protected(points, tables), *_replaced(points, tables, backend)))
         raise_all(refusal for point in points for refusal in _refusals(point, backend))
         with recorded(backend, own_id, f"rollback:{run_id}", target):
             for number, point in enumerate(points, 1):
@@ -74,15 +96,26 @@ def rollback(backend: Backend, target: str, run_id: str) -> list[RestorePoint]:
     return points
 
 
-def _protected(points: list[RestorePoint], backend: Backend) -> Iterator[Refused]:
+def _protected(points: list[RestorePoint], tables: Snapshot) -> Iterator[Refused]:
     """Databricks restores no such table. Here a column could come back without its mask."""
-    found = backend.survey([Table(name=point.table) for point in points])
     for point in points:
-        if (live := found.get(point.table)) and getattr(live.relation, "protected", False):
+        if (live := tables.get(point.table)) and getattr(live.relation, "protected", False):
             yield Refused(
                 f"{point.table} cannot be rolled back: it has a mask or a row filter",
                 suggestion="Revert its spec and apply that.",
                 code="blocked",
+            )
+
+
+def _replaced(points: list[RestorePoint], tables: Snapshot, backend: Backend) -> Iterator[Refused]:
+    """A table that was dropped and made again can be at the very version that the run left."""
+    for point in points:
+        live = tables.get(point.table)
+        if not live or (point.table_id and backend.inspect(live).facts.table_id != point.table_id):
+            yield Refused(
+                f"{point.table} cannot be rolled back: the table that the run changed is gone",
+                suggestion="`stevin undrop` may bring it back.",
+                code="written-since",
             )
 
 

@@ -90,6 +90,9 @@ def _table(table: Table, others: Mapping[str, Relation]) -> Iterator[Finding]:
     yield from _siblings(table.columns, None)
     for index, column in enumerate(table.columns):
         yield from _column(("columns", index), column, table)
+    yield from _repeated(("migrations",), (m.id for m in table.migrations), "migration")
+    if table.migrations and table.seed:
+        yield Finding(("migrations",), "a seed says all of a table's rows, so edit that instead")
     yield from _known(("cluster_by",), table.cluster_by, table)
     yield from _known(("partitioned_by",), table.partitioned_by or (), table)
     if table.partitioned_by and (table.cluster_by or table.cluster_auto):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeAlias
@@ -186,6 +187,25 @@ class HooksEntry:
 
 
 @dataclass
+class MigrationEntry:
+    #: Names it in the table's record, so it must never change.
+    id: str
+    #: By column: its new value, as SQL.
+    set: dict[str, Sql] = field(default_factory=dict)
+    delete: bool = False
+    #: The rows that it applies to; by default all.
+    where: Sql | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w-]{1,100}", self.id, re.ASCII):
+            raise ValueError("a migration's id has up to 100 letters, digits, - and _")
+        if bool(self.set) == self.delete:
+            raise ValueError("a migration has either `set` or `delete: true`")
+        if self.delete and not self.where:
+            raise ValueError("a `delete` needs a `where`; write `where: 'TRUE'` for every row")
+
+
+@dataclass
 class GrantEntry:
     principal: str
     #: All that the principal holds; `[]` revokes everything.
@@ -238,6 +258,8 @@ class TableSpec(TaggedSpec):
     seed: Node | None = None
     #: SQL that runs before and after the table's steps, when it has any.
     hooks: HooksEntry = field(default_factory=HooksEntry)
+    #: Fixes to the rows. Each runs once on each table that existed before it, in this order.
+    migrations: tuple[MigrationEntry, ...] = ()
 
 
 @dataclass(kw_only=True)

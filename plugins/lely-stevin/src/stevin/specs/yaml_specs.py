@@ -16,7 +16,15 @@ from stevin.specs.project import Project, UndefinedVariable, expanded
 from stevin.specs.unmanaged_keys import without_aspects
 
 _NOT_WITH_A_CONTRACT = ("constraints", "seed", "renamed_from")
-_SHAPE = (*_NOT_WITH_A_CONTRACT, "cluster_by", "partitioned_by", "properties", "location", "hooks")
+_SHAPE = (
+    *_NOT_WITH_A_CONTRACT,
+    "cluster_by",
+    "partitioned_by",
+    "properties",
+    "location",
+    "hooks",
+    "migrations",
+)
 _ON_ANY_COLUMN = ("name", "comment", "tags", "mask")
 
 
@@ -160,6 +168,7 @@ def _table(spec: yaml_schema.TableSpec, folder: Path, common: dict[str, Any]) ->
         renamed_from=former or None,
         seed=seeds.read_seed(spec.seed, folder, columns) if spec.seed else None,
         hooks=model.Hooks(spec.hooks.before, spec.hooks.after),
+        migrations=tuple(model.Migration(m.id, m.set, m.delete, m.where) for m in spec.migrations),
         **common,
     )
 

@@ -80,7 +80,7 @@ def _target(project: Project, target: Target) -> Finding:
 def _objects(plan: Plan) -> Iterator[Finding]:
     yield Finding("objects", "ok", f"{plan.in_sync} as specified, {len(plan.changed)} to change")
     for step in plan.steps:
-        if step.sql is None:
+        if step.blocked:
             yield Finding("objects", "problem", f"{step.table}: {step.refusal}")
     for diff in plan.changed:
         if state.PENDING in state.properties_of(diff.live):

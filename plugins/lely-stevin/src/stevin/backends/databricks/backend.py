@@ -115,7 +115,13 @@ class DatabricksBackend(SqlBackend):
         )
         size = detail.get("sizeInBytes")
         return Live(
-            table, replace(facts, features=tuple(features), size_bytes=int(size) if size else None)
+            table,
+            replace(
+                facts,
+                table_id=detail.get("id"),
+                features=tuple(features),
+                size_bytes=int(size) if size else None,
+            ),
         )
 
     def examine(self, live: Live) -> Live:

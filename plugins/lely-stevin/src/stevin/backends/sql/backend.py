@@ -8,9 +8,11 @@ from stevin.backends.sql.engine import Engine, StatementFailed
 from stevin.backends.sql.history import DeltaHistory
 from stevin.errors import BackendError
 from stevin.model.operations import Operation
-from stevin.model.relations import Ref
+from stevin.model.parsing import parse_type
+from stevin.model.relations import Ref, Table
 from stevin.model.sqltext import full_name
 from stevin.model.state import Commit
+from stevin.model.types import DataType
 from stevin.sql.dialects.clauses import counting
 from stevin.sql.dialects.spark import SparkDialect
 
@@ -32,6 +34,15 @@ class SqlBackend:
         except StatementFailed as error:
             raise BackendError(f"{table}: its rows cannot be checked: {error.message}") from error
         return [int(value) for value in row.values()]
+
+    def types_of(self, table: str, expressions: Sequence[str]) -> list[DataType]:
+        # An aggregate gives its one row even where there are none.
+        types = ", ".join(f"typeof(first({text})) AS t{at}" for at, text in enumerate(expressions))
+        (row,) = self.engine.read(f"SELECT {types} FROM {full_name(table)} WHERE FALSE")
+        try:
+            return [parse_type(name) for name in row.values()]
+        except ValueError as error:
+            raise BackendError(f"its type is not one that a column can have: {error}") from None
 
     def rows(self, table: str, limit: int) -> tuple[list[str], list[list[Any]]]:
         rows = self.engine.read(f"SELECT * FROM {full_name(table)} LIMIT {limit:d}")
@@ -58,8 +69,12 @@ class SqlBackend:
     def statement(self, ref: Ref, operation: Operation) -> str:
         return self.dialect.statement(ref, operation)
 
-    def run(self, ref: Ref, operation: Operation) -> None:
+    def run(
+        self, ref: Ref, *operations: Operation, expected: Table | None = None
+    ) -> Sequence[int] | None:
+        (operation,) = operations
         self.engine.write(self.statement(ref, operation))
+        return None
 
     def cancel(self) -> None:
         self.engine.cancel()

@@ -77,3 +77,7 @@ def counting(table: str, conditions: Iterable[str]) -> str:
     """One scan that counts the rows that meet each condition."""
     counts = ", ".join(f"count_if({c}) AS n{at}" for at, c in enumerate(conditions))
     return f"SELECT {counts} FROM {full_name(table)}"
+
+
+def finding(table: str, condition: str) -> str:
+    return f"SELECT * FROM {full_name(table)} WHERE {condition}"

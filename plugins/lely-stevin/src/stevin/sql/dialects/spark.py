@@ -92,9 +92,8 @@ class SparkDialect:
                 return f"{alter} {clustering(columns_, auto) or 'CLUSTER BY NONE'}"
             case op.AddConstraint() | op.DropConstraint():
                 return self.change_constraint(ref, operation)
-            case op.Backfill(column, expression):
-                filling = f"SET {quote(column)} = {expression} WHERE {quote(column)} IS NULL"
-                return f"UPDATE {name} {filling}"
+            case op.Backfill() | op.Migrate():
+                return _change_rows(name, operation)
             case op.Rewrite():
                 return self.rewrite(operation)
             case op.LoadSeed():
@@ -246,8 +245,16 @@ def securable(ref: Ref) -> str:
     return f"{'TABLE' if ref.kind == 'view' else ref.kind.upper()} {full_name(ref.name)}"
 
 
+def _change_rows(name: str, operation: op.Backfill | op.Migrate) -> str:
+    if isinstance(operation, op.Migrate) and operation.delete:
+        return f"DELETE FROM {name} WHERE {operation.where}"
+    values = ", ".join(f"{quote(value.column)} = {value.expression}" for value in operation.values)
+    return f"UPDATE {name} SET {values} WHERE {operation.where}"
+
+
 def _load_seed(name: str, seed: op.LoadSeed) -> str:
     if not seed.rows:
         return f"DELETE FROM {name}"
     rows = ",\n  ".join(f"({', '.join(seed_values(seed.columns, row))})" for row in seed.rows)
-    return f"INSERT OVERWRITE {name} {name_list(c.name for c in seed.columns)} VALUES\n  {rows}"
+    verb = "INSERT INTO" if seed.first else "INSERT OVERWRITE"
+    return f"{verb} {name} {name_list(c.name for c in seed.columns)} VALUES\n  {rows}"
