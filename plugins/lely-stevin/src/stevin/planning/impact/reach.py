@@ -1,0 +1,55 @@
+"""Which objects change for their readers, and which readers might notice. It parses no SQL."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from stevin.model.relations import Function, Relation, Table, View
+from stevin.planning.impact.readers import Reader
+from stevin.planning.impact.values import changed_paths, table_outputs
+
+if TYPE_CHECKING:
+    from stevin.planning.impact.analysis import Impacts
+
+
+def changes_for_readers(old: Relation, new: Relation | None) -> bool:
+    """Whether it goes, or something in it is renamed, retyped or dropped."""
+    if new is None:
+        return isinstance(old, Table | View | Function)
+    if isinstance(old, Table) and isinstance(new, Table):
+        if old.columns == new.columns:
+            return False
+        before, after = table_outputs(old) or (), table_outputs(new) or ()
+        return bool(changed_paths(before, after) & changed_paths(before, ()))
+    if isinstance(old, Function) and isinstance(new, Function):
+        return (old.parameters, old.returns) != (new.parameters, new.returns)
+    return isinstance(old, View) and isinstance(new, View) and old.query != new.query
+
+
+def reached(changed: Iterable[str], readers: Sequence[Reader]) -> list[str]:
+    """The keys of the readers whose text names a changed object, directly or through others."""
+    waiting = {reader.key: ((reader.sql or "").lower(), reader.depends_on) for reader in readers}
+    keys, frontier = [], set(changed)
+    while frontier:
+        words = {key.rpartition(".")[2] for key in frontier}
+        frontier = {
+            key
+            for key, (text, depends_on) in waiting.items()
+            if not frontier.isdisjoint(depends_on) or any(word in text for word in words)
+        }
+        keys += sorted(frontier)
+        waiting = {key: entry for key, entry in waiting.items() if key not in frontier}
+    return keys
+
+
+def impacts_of(
+    changed: Collection[str],
+    before: Mapping[str, Relation],
+    after: Mapping[str, Relation],
+    readers: Sequence[Reader],
+) -> "Impacts | None":
+    """None if no reader so much as names a changed object, in which case sqlglot is not loaded."""
+    if not (keys := reached(changed, readers)):
+        return None
+    from stevin.planning.impact.analysis import Analysis
+
+    return Analysis(before, after, readers).run(changed, keys)

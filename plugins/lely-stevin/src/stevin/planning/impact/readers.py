@@ -1,0 +1,75 @@
+"""Whatever reads a table, a view or a function."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from stevin.model.relations import Function, Relation, Table, View
+from stevin.model.sqltext import quote
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reader:
+    #: The key by which others read it.
+    key: str
+    name: str
+    kind: str
+    #: The catalog and schema that complete a short name in its SQL.
+    schema: str = ""
+    #: Its SQL before and after the plan. It has none if only `depends_on` is known.
+    old_sql: str | None = None
+    sql: str | None = None
+    parameters: tuple[str, ...] = ()
+    #: The keys of what it reads, where something other than its SQL says so.
+    depends_on: tuple[str, ...] = ()
+    #: Whether the engine holds it to the columns that it had when it was made, as it does a view.
+    keeps_columns: bool = False
+    #: Whether the plan can make it anew.
+    is_ours: bool = False
+
+
+def readers_among(
+    before: Mapping[str, Relation], after: Mapping[str, Relation], ours: Collection[str]
+) -> Iterator[Reader]:
+    """The views, functions, masks and row filters that exist once the plan is applied."""
+    for key, relation in after.items():
+        old = before.get(key)
+        if isinstance(relation, View):
+            yield Reader(
+                key=key,
+                name=relation.name,
+                kind=relation.kind,
+                schema=relation.ref.parent,
+                old_sql=old.query if isinstance(old, View) else None,
+                sql=relation.query,
+                keeps_columns=True,
+                is_ours=key in ours,
+            )
+        elif isinstance(relation, Function):
+            own_name = relation.name.rpartition(".")[2]
+            yield Reader(
+                key=key,
+                name=relation.name,
+                kind="function",
+                schema=relation.ref.parent,
+                old_sql=old.body if isinstance(old, Function) else None,
+                sql=relation.body,
+                parameters=(own_name, *(one.name.lower() for one in relation.parameters)),
+            )
+        elif isinstance(relation, Table):
+            yield from _policies(relation)
+
+
+def _policies(table: Table) -> Iterator[Reader]:
+    for column in table.columns:
+        if (mask := column.mask) and mask.function:
+            arguments = 1 + len(mask.using_columns)
+            yield _call("mask", f"{table.name}.{column.name}", mask.function, arguments, table)
+    if (row_filter := table.row_filter) and row_filter.function:
+        yield _call("row filter", table.name, row_filter.function, len(row_filter.columns), table)
+
+
+def _call(kind: str, name: str, function: str, arguments: int, table: Table) -> Reader:
+    sql = f"{'.'.join(map(quote, function.split('.')))}({', '.join(['NULL'] * arguments)})"
+    return Reader(
+        key=f"{kind}:{name}", name=name, kind=kind, schema=table.ref.parent, old_sql=sql, sql=sql
+    )
