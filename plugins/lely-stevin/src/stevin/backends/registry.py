@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lely.errors import LelyError
 from stevin.backends.protocol import Backend
 from stevin.specs.project import Target
 
@@ -46,7 +45,13 @@ def _open_lakehouse(target: Target, caller: Caller) -> Backend:
 
 
 def _open_spark(target: Target, caller: Caller) -> Backend:
-    raise LelyError("this stevin has no Spark back end")
+    from stevin.backends.spark.address import Address
+    from stevin.backends.spark.backend import SparkBackend
+
+    assert target.spark
+    return SparkBackend(
+        Address.parse(target.spark, caller.env), target.history_schema, caller.parallel
+    )
 
 
 def _open_databricks(target: Target, caller: Caller) -> Backend:

@@ -145,6 +145,8 @@ class Facts(Frozen, frozen=True):
     policies_unread: bool = False
     #: The tables whose foreign keys refer to it.
     referenced_by: tuple[str, ...] = ()
+    #: Its backups that read its files, where a drop or a rename would take those from them.
+    clones: tuple[str, ...] = ()
 
 
 class Live(Frozen, frozen=True):

@@ -1,0 +1,1 @@
+"""The back end for any Spark Connect server that has Delta."""
