@@ -1,11 +1,14 @@
 """The `stevin` command beside stevin 0.4.0a4 and deltaplan 0.2.0a4, on the loopback warehouse."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 from functools import partial
 
+import pyarrow as pa
+from deltalake import DeltaTable
 from harness import Command, case, ours, peer
 from stevin_kit.unity import Unity
 from stevin_kit.warehouse import Warehouse
@@ -15,13 +18,24 @@ from stevin import api
 TYPES = ("bigint", "string", "decimal(18,2)", "date", "boolean", "timestamp")
 PLAN = ("plan", "-f", "json")
 ROWS = """
-import sys, pyarrow as pa, deltalake
+import sys, pyarrow as pa, pyarrow.compute as pc, deltalake
 def batches():
     for start in range(0, int(sys.argv[2]), 100_000):
         ids = pa.array(range(start, start + 100_000))
-        yield pa.record_batch({"id": ids, "n": ids.cast("int32"), "text": ids.cast("string")})
+        n = pc.bit_wise_and(pc.multiply(ids, 7919), 2**23 - 1).cast("int32")
+        text = {
+            "whole": lambda: n,
+            "price": lambda: n.cast(pa.decimal128(10, 0)).view(pa.decimal128(10, 2)),
+            "day": lambda: pc.bit_wise_and(n, 2**14 - 1).cast("int32").cast("date32"),
+        }[sys.argv[3]]().cast("string")
+        yield pa.record_batch({"id": ids, "n": n, "text": text})
 schema = next(batches()).schema
 deltalake.write_deltalake(sys.argv[1], pa.RecordBatchReader.from_batches(schema, batches()))
+"""
+PLAIN_COPY = """
+import sys, deltalake
+table = deltalake.DeltaTable(sys.argv[1])
+deltalake.write_deltalake(table, table.scan(), mode="overwrite")
 """
 
 
@@ -177,10 +191,15 @@ for tables, columns in ((100, 30), (1000, 30), (1, 200), (1, 2000)):
 
 def comment(folder, columns):
     write_specs(folder, 1, columns, target="{lakehouse: lake}")
-    apply_once(folder)
     spec = folder / "tables/t0.yml"
-    spec.write_text(spec.read_text().replace("Column", "Field"))
-    yield [Command([ours("stevin"), "apply", "--yes"], folder)]
+    text = spec.read_text()
+
+    def reset():
+        spec.write_text(text)
+        apply_once(folder)
+        spec.write_text(text.replace("Column", "Field"))
+
+    yield [Command([ours("stevin"), "apply", "--yes"], folder, reset=reset)]
 
 
 for columns in (200, 2000):
@@ -189,25 +208,48 @@ for columns in (200, 2000):
     )
 
 
-def rewrite(folder, rows, types):
+def rewrite(folder, changed, text="whole", rows=20_000_000):
+    """Beside a plain copy of the same rows by deltalake. Each run starts from the same table."""
     write_specs(folder, 0, target="{lakehouse: lake}")
-    subprocess.run([sys.executable, "-c", ROWS, folder / "lake/main/s/t", str(rows)], check=True)
-    columns = [
-        {"name": name, "type": kind} for name, kind in zip(("id", "n", "text"), types, strict=True)
-    ]
-    (folder / "tables/t.yml").write_text(json.dumps({"table": "main.s.t", "columns": columns}))
-    yield [Command([ours("stevin"), "apply", "--yes"], folder)]
+    original, table = folder / "original", folder / "lake/main/s/t"
+    subprocess.run([sys.executable, "-c", ROWS, original, str(rows), text], check=True)
+    columns = {"id": {"type": "bigint"}, "n": {"type": "int"}, "text": {"type": "string"}} | changed
+    spec = {"table": "main.s.t", "columns": [{"name": n, **c} for n, c in columns.items()]}
+    (folder / "tables/t.yml").write_text(json.dumps(spec))
+
+    def reset():
+        shutil.rmtree(folder / "lake", ignore_errors=True)
+        shutil.copytree(original, table, copy_function=os.link)
+
+    def rows_written(stdout):
+        files = pa.table(DeltaTable(table).get_add_actions()).to_pylist()
+        written = sum(f["num_records"] for f in files if not (original / f["path"]).exists())
+        assert written == rows
+        return written
+
+    commands = [ours("stevin"), "apply", "--yes"], [sys.executable, "-c", PLAIN_COPY, table]
+    yield [Command(args, folder, reset=reset, work=rows_written) for args in commands]
 
 
-case("`stevin apply`, local, widening 20 million rows", runs=1)(
-    partial(rewrite, rows=20_000_000, types=("bigint", "bigint", "string"))
-)
-case("`stevin apply`, local, 20 million rows from text to bigint", runs=1)(
-    partial(rewrite, rows=20_000_000, types=("bigint", "int", "bigint"))
-)
-case("`stevin apply`, local, 2 million rows from int to float", runs=1)(
-    partial(rewrite, rows=2_000_000, types=("bigint", "float", "string"))
-)
+REWRITES = {
+    "int widened to bigint": ({"n": {"type": "bigint"}}, "whole"),
+    "int to float": ({"n": {"type": "float"}}, "whole"),
+    "text to bigint": ({"text": {"type": "bigint"}}, "whole"),
+    "text to decimal": ({"text": {"type": "decimal(10,2)"}}, "price"),
+    "text to date": ({"text": {"type": "date"}}, "day"),
+    "arithmetic in `using:`": (
+        {"m": {"type": "bigint", "using": "CASE WHEN n > 9 THEN coalesce(id, 0) * 100 + n END"}},
+        "whole",
+    ),
+    "text functions in `using:`": (
+        {"code": {"type": "string", "using": "concat('#', substring(trim(text), 1, 4))"}},
+        "whole",
+    ),
+}
+for name, (changed, text) in REWRITES.items():
+    case(f"`stevin apply`, local, 20 million rows, {name}", goal=0.25, runs=3)(
+        partial(rewrite, changed=changed, text=text)
+    )
 
 
 def as_a_step(folder, args, tables):
@@ -215,7 +257,8 @@ def as_a_step(folder, args, tables):
     (folder / "lely.yml").write_text("steps: [{uses: stevin, with: {config: deltaplan.yml}}]")
     if args[0] != "plan":
         Command([ours("lely"), "plan", "-t", "dev", "-o", "plan.json"], folder).run()
-    yield [Command([ours("lely"), *args], folder)]
+    reset = partial(shutil.rmtree, folder / "lake", ignore_errors=True)
+    yield [Command([ours("lely"), *args], folder, reset=reset)]
 
 
 for tables in (1000, 10_000):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from stevin.model.sqltext import literal, quote
 from stevin.model.types import (
+    FLOATS,
     INTEGERS,
     NUMBERS,
     TEXTS,
@@ -122,10 +123,11 @@ def _scalar_lost(value: str, before: DataType, after: Scalar) -> str | None:
     conditions = []
     if stored(before) != stored(after):
         conditions.append(f"NOT ({cast(new, before, 'TRY_CAST')} <=> {value})")
-    if before.name == "bigint" and after.name in ("float", "double"):
-        conditions.append(
-            f"{value} = {_LARGEST_BIGINT}"
-        )  # rounds up, and is clamped on the way back
+    # The largest bigint rounds up to 2**63 as a float, and Spark casts that back to the largest.
+    if before.name == "bigint" and after.name in FLOATS:
+        conditions.append(f"{value} = {_LARGEST_BIGINT}")
+    if before.name in FLOATS and after.name == "bigint":
+        conditions.append(f"{new} <=> {_LARGEST_BIGINT}")
     if after.name in ("varchar", "char"):
         conditions.append(
             f"length({new}) {'>' if after.name == 'varchar' else '<>'} {after.size[0]}"

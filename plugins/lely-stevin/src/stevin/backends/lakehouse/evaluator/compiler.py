@@ -135,7 +135,7 @@ class Compiler:
                 return operators.null_safe_equal(*self.collated(node.left, node.right))
             case exp.NullSafeNEQ():
                 return _not(operators.null_safe_equal(*self.collated(node.left, node.right)))
-            case exp.Between():
+            case exp.Between() if not node.args.get("symmetric"):
                 value, low, high = self.collated(node.this, node.args["low"], node.args["high"])
                 above = operators.compared(">=", value, low)
                 return operators.logical(False, above, operators.compared("<=", value, high))

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import math
 import operator
+import re
 import uuid
 from collections.abc import Callable
 from datetime import UTC, date, datetime
@@ -15,6 +16,7 @@ from stevin.backends.lakehouse.evaluator import numbers, patterns, times
 from stevin.backends.lakehouse.evaluator.casts import cast, has_distinct_keys, implicitly
 from stevin.backends.lakehouse.evaluator.operators import alike, compared, sort_key, truth
 from stevin.backends.lakehouse.evaluator.values import (
+    BIGINT,
     DATE,
     INT,
     TIMESTAMP,
@@ -44,6 +46,10 @@ from stevin.model.types import (
 )
 
 Builder = Callable[..., Typed]
+#: Letters that gained another case after Unicode 14, which Python 3.11 has.
+_NEWLY_CASED = re.compile(
+    "[\u019b\u0264\u1c89\u1c8a\ua7cb-\ua7dc\U00010d50-\U00010d85\U00016ea0-\U00016ed3]"
+)
 
 
 def _plain(
@@ -126,6 +132,18 @@ def _concat_ws(separator: Typed, *values: Typed) -> Typed:
 def _substring(text: str, position: int, length: int = 2**31 - 1) -> str:
     start = position - 1 if position > 0 else len(text) + position if position else 0
     return text[max(start, 0) : max(start + length, 0)]
+
+
+def _cased(change: Callable[[str], str], text: str) -> str:
+    if _NEWLY_CASED.search(text):
+        raise Unsupported("the case of a letter that depends on the version of Unicode")
+    return change(text)
+
+
+def _days_later(sign: int, day: Typed, days: Typed) -> Typed:
+    if days.type == BIGINT:
+        raise WrongArguments
+    return _plain(DATE, lambda start, n: times.add_days(start, sign * n), DATE, INT)(day, days)
 
 
 def _padded(left: bool, text: str, length: int, pad: str = " ") -> str:
@@ -248,7 +266,7 @@ _BUILDERS: dict[str, Builder] = {
     "coalesce": _coalesce,
     "nvl ifnull": lambda value, otherwise: _coalesce(value, otherwise),
     "nullif": lambda a, b: case([(compared("=", a, b), _NULL)], a),
-    "if iff": lambda test, yes, no: case([(test, yes)], no),
+    "if iff": lambda test, yes, no: case([(truth(test), yes)], no),
     "isnull": lambda value: Typed(BOOLEAN, lambda row: value.of(row) is None, "isnull", (value,)),
     "isnotnull": lambda value: Typed(
         BOOLEAN, lambda row: value.of(row) is not None, "isnotnull", (value,)
@@ -265,8 +283,8 @@ _BUILDERS: dict[str, Builder] = {
     # Text
     "concat": concat,
     "concat_ws": _concat_ws,
-    "upper ucase": _plain(STRING, str.upper, STRING),
-    "lower lcase": _plain(STRING, str.lower, STRING),
+    "upper ucase": _plain(STRING, partial(_cased, str.upper), STRING),
+    "lower lcase": _plain(STRING, partial(_cased, str.lower), STRING),
     "length len char_length character_length": _plain(INT, len, STRING),
     "trim": _trimming(str.strip),
     "ltrim": _trimming(str.lstrip),
@@ -312,8 +330,8 @@ _BUILDERS: dict[str, Builder] = {
         part: _plain(INT, operator.attrgetter(part), TIMESTAMP)
         for part in ("hour", "minute", "second")
     },
-    "date_add": _plain(DATE, times.add_days, DATE, INT),
-    "date_sub": _plain(DATE, lambda day, days: times.add_days(day, -days), DATE, INT),
+    "date_add": partial(_days_later, 1),
+    "date_sub": partial(_days_later, -1),
     "add_months": _plain(DATE, times.add_months, DATE, INT),
     "datediff": _plain(INT, lambda end, start: (end - start).days, DATE, DATE),
     "last_day": _plain(DATE, times.last_day, DATE),

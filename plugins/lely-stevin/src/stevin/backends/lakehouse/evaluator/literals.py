@@ -17,7 +17,7 @@ from stevin.backends.lakehouse.evaluator.values import (
     constant,
 )
 from stevin.model.parsing import parse_type
-from stevin.model.types import STRING, DataType, Scalar
+from stevin.model.types import STRING, Column, DataType, Scalar, walk
 
 _NUMBER = re.compile(r"(-?[\d.]+(?:E[+-]?\d+)?)(Y|S|L|F|D|BD)?")
 _SUFFIXES = {"Y": "tinyint", "S": "smallint", "L": "bigint", "F": "float", "D": "double"}
@@ -26,6 +26,9 @@ _SUFFIXES = {"Y": "tinyint", "S": "smallint", "L": "bigint", "F": "float", "D": 
 def cast_as(node: Any, value: Typed) -> Typed:
     """The value with this node's cast."""
     to = parse_type(node.to.meta.get("text", ""))
+    has_collation = any(getattr(part.type, "collation", None) for _, part in walk([Column("", to)]))
+    if has_collation or node.args.get("default") or node.args.get("format"):
+        raise Unsupported(node.sql("databricks")[:80])
     return cast(value, to, lenient=isinstance(node, exp.TryCast))
 
 

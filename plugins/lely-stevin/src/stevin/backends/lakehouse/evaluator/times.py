@@ -68,6 +68,8 @@ def parser(pattern: str, *, zoned: bool) -> Callable[[str], datetime]:
         raise Unsupported(f"the date pattern '{pattern}'")
 
     def expression(letters: str) -> str:
+        if letters == "yyyy":
+            return r"\d{4}|[+-]\d{4,19}"  # a year that needs a sign is refused below
         if letters in _WIDTHS:
             return rf"\d{_WIDTHS[letters]}"
         named = {name: "|".join(months) for name, months in _NAMES.items()}
@@ -96,7 +98,7 @@ def parser(pattern: str, *, zoned: bool) -> Callable[[str], datetime]:
             if not 1 <= parts["hour"] <= 12:
                 raise ValueError
             parts["hour"] = parts["hour"] % 12 + 12 * (fields["a"].upper() == "PM")
-        if parts["year"] == 0:
+        if not 1 <= parts["year"] <= 9999 or fields.get("yyyy", "").startswith("+"):
             raise Unsupported(FAR_DATE)
         if max(parts.values()) > 999_999:  # datetime would raise another error
             raise ValueError
