@@ -21,6 +21,7 @@ from stevin.model.relations import (
     Schema,
     Seed,
     Table,
+    UniqueKey,
     View,
     Volume,
 )
@@ -68,6 +69,7 @@ __all__ = [
     "Struct",
     "Summary",
     "Table",
+    "UniqueKey",
     "View",
     "Volume",
     "evolve",

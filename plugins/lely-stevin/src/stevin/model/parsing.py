@@ -17,6 +17,7 @@ from stevin.model.types import (
     Map,
     Scalar,
     Struct,
+    renaming,
 )
 
 MAX_DEPTH = 40
@@ -94,13 +95,13 @@ def _broken_size_rule(name: str, size: tuple[int, ...]) -> str | None:
 def _field(cursor: Cursor, depth: int) -> Column:
     name = cursor.name()
     cursor.accept(":")
-    return Column(
-        name,
-        read_type(cursor, depth),
-        nullable=not cursor.accept("NOT NULL"),
-        comment=cursor.string() or None if cursor.accept("COMMENT") else None,
-        renamed_from=cursor.name() if cursor.accept("RENAMED FROM") else None,
-    )
+    kind = read_type(cursor, depth)
+    nullable = not cursor.accept("NOT NULL")
+    comment = cursor.string() if cursor.accept("COMMENT") else None
+    former_names = []
+    while cursor.accept("RENAMED FROM"):
+        former_names.append(cursor.name())
+    return Column(name, kind, nullable, comment or None, **renaming(former_names))
 
 
 def spark_column(field: Mapping[str, Any]) -> Column:

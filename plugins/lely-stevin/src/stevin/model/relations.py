@@ -22,6 +22,14 @@ class PrimaryKey(Frozen, frozen=True, tag="primary_key", tag_field="kind"):
     columns: tuple[str, ...]
     name: str = ""
     rely: bool | None = None
+    #: Those of its columns that are marked TIMESERIES. In a spec, none keeps the live marks.
+    timeseries: tuple[str, ...] = ()
+
+
+class UniqueKey(Frozen, frozen=True, tag="unique", tag_field="kind"):
+    columns: tuple[str, ...]
+    name: str = ""
+    rely: bool | None = None
 
 
 class ForeignKey(Frozen, frozen=True, tag="foreign_key", tag_field="kind"):
@@ -32,7 +40,8 @@ class ForeignKey(Frozen, frozen=True, tag="foreign_key", tag_field="kind"):
     rely: bool | None = None
 
 
-Constraint: TypeAlias = Check | PrimaryKey | ForeignKey
+Key: TypeAlias = PrimaryKey | UniqueKey | ForeignKey
+Constraint: TypeAlias = Check | Key
 
 
 class RowFilter(Frozen, frozen=True):
@@ -107,6 +116,13 @@ class Securable(Frozen, frozen=True, kw_only=True, tag_field="kind"):
     owner: str | None = None
     #: In a spec: the object must not exist. A catalog or schema is dropped only when empty.
     absent: bool = False
+    #: In the spec of a table or a view: the full names that it had.
+    renamed_from: str | None = None
+    also_renamed_from: tuple[str, ...] = ()
+
+    @property
+    def former_names(self) -> tuple[str, ...]:
+        return (self.renamed_from, *self.also_renamed_from) if self.renamed_from else ()
 
     @property
     def ref(self) -> Ref:
@@ -168,7 +184,8 @@ class Table(Securable, frozen=True, kw_only=True, tag="table"):
 
     # The rest is said only by specs.
     dropped_constraints: tuple[str, ...] = ()
-    renamed_from: str | None = None
+    #: Whether columns and fields that the spec does not list stay.
+    keeps_extra_columns: bool = False
     seed: Seed | None = None
     hooks: Hooks = Hooks()
     migrations: tuple[Migration, ...] = ()

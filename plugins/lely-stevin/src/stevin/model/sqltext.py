@@ -1,19 +1,23 @@
 """Databricks SQL as text: writing names and literals, and reading tokens."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 _TOKEN = re.compile(
-    r"""(?P<space>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))
+    r"""(?P<space>\s+|--[^\n]*)
+      | (?P<comment>/\*)
       | (?P<string>[rR]'[^']*'|[rR]"[^"]*"|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")
+      | (?P<dollar>\$\$(?!\{).*?\$\$)
       | (?P<quoted>`(?:[^`]|``)*+`)
       | (?P<word>\w+)
       | (?P<symbol>.)""",
     re.VERBOSE | re.DOTALL,
 )
+_COMMENT_MARK = re.compile(r"/\*|\*/")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "0": "\0", "Z": "\x1a"}
 _ESCAPES |= {"%": "\\%", "_": "\\_"}
 
@@ -60,6 +64,8 @@ class Token(NamedTuple):
         """A name without its backticks, or a string without its quotes and escapes."""
         if self.kind == "quoted":
             return self.text[1:-1].replace("``", "`")
+        if self.kind == "dollar":
+            return self.text[2:-2]
         if self.kind != "string":
             return self.text
         if self.text[0] in "rR":
@@ -75,9 +81,26 @@ def _unescaped(found: re.Match[str]) -> str:
     return _ESCAPES.get(found[2], found[2])
 
 
-def tokens(text: str) -> list[Token]:
-    found = _TOKEN.finditer(text)
-    return [Token(str(m.lastgroup), m[0], m.start()) for m in found if m.lastgroup != "space"]
+def tokens(text: str, start: int = 0, end: int | None = None) -> list[Token]:
+    """Without spaces and comments. A comment that never ends is a token of the kind `comment`."""
+    end = len(text) if end is None else end
+    result = []
+    while True:
+        for match in _TOKEN.finditer(text, start, end):
+            if (kind := str(match.lastgroup)) == "comment":
+                break
+            if kind != "space":
+                result.append(Token(kind, match[0], match.start()))
+        else:
+            return result
+        depth = 0
+        for mark in _COMMENT_MARK.finditer(text, match.start(), end):  # comments nest
+            depth += 1 if mark[0] == "/*" else -1
+            if not depth:
+                start = mark.end()
+                break
+        else:
+            return [*result, Token("comment", text[match.start() : end], match.start())]
 
 
 def trimmed(text: str) -> str:
@@ -114,17 +137,27 @@ def names_in(text: str) -> Iterator[tuple[str, ...]]:
 
 
 class SqlSyntaxError(ValueError):
-    def __init__(self, message: str, offset: int) -> None:
+    def __init__(self, message: str, offset: int, suggestion: str | None = None) -> None:
         super().__init__(message)
-        self.offset = offset
+        self.offset, self.suggestion = offset, suggestion
+
+
+@cache
+def _words(keywords: str) -> list[str]:
+    return keywords.split()
 
 
 class Cursor:
     """Reads tokens from left to right. Keywords are given in upper case, between spaces."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, part: Sequence[Token] = ()) -> None:
+        """It reads the whole text, or only a `part` of its tokens."""
         self.text = text
-        self._tokens = [*tokens(text), Token("end", "", len(text))]
+        self._tokens = [
+            *(part or tokens(text)),
+            Token("end", "", part[-1].end if part else len(text)),
+        ]
+        self._upper = [token.text.upper() for token in self._tokens]
         self._at = 0
 
     @property
@@ -140,9 +173,15 @@ class Cursor:
         """Where the last token that was taken ends."""
         return self._tokens[self._at - 1].end if self._at else 0
 
+    def refusal(self, message: str, suggestion: str | None = None) -> SqlSyntaxError:
+        return SqlSyntaxError(message, self.next.start, suggestion)
+
     def error(self, expected: str) -> SqlSyntaxError:
         found = "the end" if self.done else f"'{self.next.text[:40]}'"
         return SqlSyntaxError(f"expected {expected}, found {found}", self.next.start)
+
+    def peek(self, ahead: int) -> Token:
+        return self._tokens[min(self._at + ahead, len(self._tokens) - 1)]
 
     def take(self) -> Token:
         if self.done:
@@ -151,8 +190,8 @@ class Cursor:
         return self._tokens[self._at - 1]
 
     def sees(self, keywords: str, ahead: int = 0) -> bool:
-        words, at = keywords.split(), self._at + ahead
-        return [token.text.upper() for token in self._tokens[at : at + len(words)]] == words
+        words, at = _words(keywords), self._at + ahead
+        return self._upper[at : at + len(words)] == words
 
     def accept(self, keywords: str) -> bool:
         if seen := self.sees(keywords):
@@ -185,9 +224,14 @@ class Cursor:
     def string(self) -> str:
         if self.next.kind != "string":
             raise self.error("text in quotes")
-        text = ""
+        token = self.take()
+        text = token.value
         while self.next.kind == "string":
-            text += self.take().value
+            # Literals in a row are joined. Two quotes with no space between stand for one.
+            if self.next.start == token.end and self.next.text[0] == token.text[0] in "'\"":
+                text += token.text[0]
+            token = self.take()
+            text += token.value
         return text
 
     def integer(self) -> int:
@@ -202,6 +246,8 @@ class Cursor:
         while not self.accept(brackets[1]):
             if items and not self.accept(","):
                 raise self.error(f"',' or '{brackets[1]}'")
+            if items and self.sees(brackets[1]):
+                raise self.refusal(f"there is a comma before '{brackets[1]}'", "Take it out.")
             items.append(item())
         return tuple(items)
 

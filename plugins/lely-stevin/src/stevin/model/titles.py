@@ -4,10 +4,15 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from stevin.model import operations as op
-from stevin.model.relations import Check, ForeignKey, PrimaryKey, Ref
+from stevin.model.relations import Check, ForeignKey, PrimaryKey, Ref, UniqueKey
 from stevin.model.types import Path
 
-_CONSTRAINTS = {Check: "CHECK", ForeignKey: "FOREIGN KEY", PrimaryKey: "PRIMARY KEY"}
+_CONSTRAINTS = {
+    Check: "CHECK",
+    ForeignKey: "FOREIGN KEY",
+    PrimaryKey: "PRIMARY KEY",
+    UniqueKey: "UNIQUE",
+}
 
 
 def title(ref: Ref, operation: op.Operation) -> str:

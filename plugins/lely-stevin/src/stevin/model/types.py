@@ -1,8 +1,8 @@
 """The type tree, its columns, and paths through it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
 from msgspec.structs import replace
@@ -112,8 +112,8 @@ class Struct(DataType):
             if not bare:
                 text += "" if field.nullable else " not null"
                 text += f" comment {literal(field.comment)}" if field.comment else ""
-            if hints and field.renamed_from:
-                text += f" renamed from {quote(field.renamed_from)}"
+            if hints:
+                text += "".join(f" renamed from {quote(name)}" for name in field.former_names)
             return text
 
         return f"struct<{','.join(map(written, self.fields))}>"
@@ -149,7 +149,8 @@ class Identity(Frozen, frozen=True):
 
 
 class Column(Frozen, frozen=True):
-    """A column, or a field of a struct. A field has nothing after `renamed_from`."""
+    """A column, or a field of a struct. A field has only a name, a type, `nullable`, a comment and
+    former names."""
 
     name: str
     type: DataType
@@ -163,6 +164,22 @@ class Column(Frozen, frozen=True):
     identity: Identity | None = None
     generated: str | None = None
     default: str | None = None
+    #: The names that it had besides `renamed_from`, which a table that lags may still use.
+    also_renamed_from: tuple[str, ...] = ()
+
+    @property
+    def former_names(self) -> tuple[str, ...]:
+        return (self.renamed_from, *self.also_renamed_from) if self.renamed_from else ()
+
+
+def renaming(former_names: Sequence[str]) -> dict[str, Any]:
+    """The fields of a column, table or view that has had these names."""
+    first = former_names[0] if former_names else None
+    return {"renamed_from": first, "also_renamed_from": tuple(former_names[1:])}
+
+
+def without_former_names(column: Column) -> Column:
+    return replace(column, **renaming(())) if column.renamed_from else column
 
 
 Columns: TypeAlias = tuple[Column, ...]
@@ -184,7 +201,13 @@ def overlap(one: Path, other: Path) -> bool:
 
 def counterpart(wanted: Column, live: Mapping[str, Column]) -> Column | None:
     """The live column that a spec's column stands for: its namesake, or else its former self."""
-    return live.get(wanted.name.lower()) or live.get((wanted.renamed_from or "").lower())
+    if namesake := live.get(wanted.name.lower()):
+        return namesake
+    return next((live[name] for name in folded(wanted.former_names) if name in live), None)
+
+
+def by_former_name(columns: Iterable[Column]) -> dict[str, Column]:
+    return {name.lower(): column for column in columns for name in column.former_names}
 
 
 def walk(columns: Iterable[Column], above: Path = ()) -> Iterator[tuple[Path, Column]]:

@@ -20,7 +20,8 @@ _COMPARED = {
 #: The fields that say how to get there, and that nothing live has.
 _ONLY_IN_SPECS = {
     *("absent", "governed", "grants_complete", "privileges", "dropped_constraints"),
-    *("renamed_from", "using", "seed", "hooks", "migrations"),
+    *("renamed_from", "also_renamed_from", "keeps_extra_columns"),
+    *("using", "seed", "hooks", "migrations"),
 }
 
 

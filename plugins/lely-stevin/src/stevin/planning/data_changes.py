@@ -24,6 +24,7 @@ from stevin.model.types import (
     find,
     overlap,
     walk,
+    without_former_names,
 )
 from stevin.planning import differ
 from stevin.planning.differ import Retype
@@ -38,7 +39,7 @@ from stevin.sql.expressions import columns_read, following_renames
 
 def as_added(column: Column) -> Column:
     """What ADD COLUMNS can say. The rest follows in steps of its own."""
-    bare = everywhere(column, lambda field: replace(field, nullable=True, renamed_from=None))
+    bare = everywhere(column, lambda field: replace(without_former_names(field), nullable=True))
     return replace(bare, tags={}, default=None, using=None)
 
 

@@ -15,9 +15,11 @@ from stevin.model.relations import (
     Check,
     Constraint,
     ForeignKey,
+    Key,
     PrimaryKey,
     Relation,
     Table,
+    UniqueKey,
     View,
 )
 from stevin.model.sqltext import canonical
@@ -27,13 +29,16 @@ from stevin.model.types import (
     Column,
     Columns,
     Path,
+    by_former_name,
     by_name,
     counterpart,
     everywhere,
     find,
     folded,
     overlap,
+    renaming,
     walk,
+    without_former_names,
 )
 from stevin.sql.expressions import columns_read, following_renames
 
@@ -101,7 +106,8 @@ def _table(
 ) -> dict[str, Any]:
     pending = NOTHING_PENDING if spec.governed else Pending.on(live)
     kept_comments = pending.comments if "comments" in not_managed else None
-    columns = _columns(spec.columns, live.columns, (), kept_comments)
+    listed = _with_extras(spec.columns, live.columns) if spec.keeps_extra_columns else spec.columns
+    columns = _columns(listed, live.columns, (), kept_comments)
     names = _Renames(columns, live.columns)
     clusters = spec.cluster_by or spec.cluster_auto
     kept_partitions = () if clusters else names.listed(live.partitioned_by or ())
@@ -124,6 +130,20 @@ def _table(
     }
 
 
+def _with_extras(listed: Columns, live: Columns) -> Columns:
+    """The spec's columns and fields, and after them those that only the table has."""
+    extras, columns = by_name(live), []
+    for column in listed:
+        if old := counterpart(column, extras):
+            del extras[old.name.lower()]
+            # A `using:` makes the whole value, and would leave NULL in a field that was kept.
+            if old.type.name == column.type.name and not column.using:
+                fields = _with_extras(column.type.children, old.type.children)
+                column = replace(column, type=column.type.holding(fields))
+        columns.append(column)
+    return (*columns, *extras.values())
+
+
 def _columns(
     said: Columns,
     live: Columns,
@@ -144,15 +164,15 @@ def _columns(
         path = (*above, column.name)
         below = in_collection or column.type.name in ("array", "map")
         children = _columns(column.type.children, old.type.children, path, kept, below)
-        hint = (column.renamed_from or "").lower()
+        # Where the table has the new name, a column with an old one is another column.
+        former = [n for n in column.former_names if there.get(n.lower(), old) is old]
         return replace(
             column,
             type=column.type.holding(children),
             # No spec can say NOT NULL inside an array or a map, but other writers can.
             nullable=old.nullable if in_collection else column.nullable,
             comment=column.comment if kept is None else old.comment or kept.get(".".join(path)),
-            # With both names there, the old one is another column.
-            renamed_from=None if hint in there and there[hint] is not old else column.renamed_from,
+            **renaming(sorted(former, key=lambda name: name.lower() != old.name.lower())),
             tags=_merged(old.tags, column.tags),
             mask=None if column.mask == NO_MASK else column.mask or old.mask,
         )
@@ -169,6 +189,8 @@ class _Renames:
         return renamed_names(names, self.wanted)
 
     def followed(self, constraint: Constraint) -> Constraint:
+        if isinstance(constraint, PrimaryKey):
+            constraint = replace(constraint, timeseries=self.listed(constraint.timeseries))
         if not isinstance(constraint, Check):
             return replace(constraint, columns=self.listed(constraint.columns))
         if not any(column.renamed_from for _, column in walk(self.wanted)):
@@ -188,7 +210,7 @@ class _Renames:
 def renamed_names(names: tuple[str, ...], columns: Columns) -> tuple[str, ...]:
     if not names:
         return names
-    new = {c.renamed_from.lower(): c.name for c in columns if c.renamed_from}
+    new = {former: column.name for former, column in by_former_name(columns).items()}
     return tuple(new.get(name.lower(), name) for name in names)
 
 
@@ -213,9 +235,14 @@ def _constraints(spec: Table, live: list[Constraint]) -> Iterator[Constraint]:
             yield constraint
 
 
-def _completed(key: PrimaryKey | ForeignKey, table: str, live: list[Constraint]) -> Constraint:
+def _completed(key: Key, table: str, live: list[Constraint]) -> Constraint:
     twin = next((c for c in live if not isinstance(c, Check) and same_key(c, key)), None)
-    ending = "pk" if isinstance(key, PrimaryKey) else f"{'_'.join(key.columns)}_fk"
+    if isinstance(key, PrimaryKey):
+        ending = "pk"
+        if isinstance(twin, PrimaryKey) and not key.timeseries:
+            key = replace(key, timeseries=twin.timeseries)
+    else:
+        ending = f"{'_'.join(key.columns)}_{'uq' if isinstance(key, UniqueKey) else 'fk'}"
     return replace(
         key,
         name=key.name or (twin.name if twin else f"{table.rpartition('.')[2]}_{ending}".lower()),
@@ -226,7 +253,7 @@ def _completed(key: PrimaryKey | ForeignKey, table: str, live: list[Constraint])
 def same_key(one: Constraint, other: Constraint) -> bool:
     """The same columns and the same reference, whatever the name."""
     match one, other:
-        case PrimaryKey(a), PrimaryKey(b):
+        case (PrimaryKey(a), PrimaryKey(b)) | (UniqueKey(a), UniqueKey(b)):
             return folded(a) == folded(b)
         case ForeignKey(a, to_a, at_a), ForeignKey(b, to_b, at_b):
             return (folded(a), to_a, folded(at_a)) == (folded(b), to_b, folded(at_b))
@@ -240,9 +267,7 @@ def outcome_digest(whole: Relation) -> str:
         own = {k: v for k, v in whole.properties.items() if not k.startswith(theirs)}
         whole = replace(whole, properties=own)
     if isinstance(whole, Table):
-        bare = (
-            everywhere(c, lambda field: replace(field, renamed_from=None)) for c in whole.columns
-        )
+        bare = (everywhere(c, without_former_names) for c in whole.columns)
         whole = replace(
             whole, columns=tuple(bare), constraints=tuple(map(_gist, whole.constraints))
         )
@@ -284,7 +309,8 @@ def left_alone(spec: Relation, whole: Relation) -> tuple[str, ...]:
             if not any(c.name.lower() == s.name.lower() or same_key(c, s) for s in spec.constraints)
         ]
         found += ["row filter"] if whole.row_filter and not spec.row_filter else []
-        for said, column in zip(spec.columns, whole.columns, strict=True):
+        found += [f"column {column.name}" for column in whole.columns[len(spec.columns) :]]
+        for said, column in zip(spec.columns, whole.columns, strict=False):
             found += [f"mask on {column.name}"] if column.mask and not said.mask else []
             found += [f"tag {k} on {column.name}" for k in column.tags if k not in said.tags]
     return tuple(found)

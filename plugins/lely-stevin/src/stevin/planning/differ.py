@@ -8,7 +8,7 @@ from stevin.model import operations as op
 from stevin.model import state
 from stevin.model.kinds import KINDS
 from stevin.model.plans import Change
-from stevin.model.relations import Check, Constraint, Function, Relation, Table, View
+from stevin.model.relations import Check, Constraint, Function, PrimaryKey, Relation, Table, View
 from stevin.model.sqltext import same_expression, same_query
 from stevin.model.state import properties_of, to_data
 from stevin.model.types import Column, Columns, DataType, Path, by_name, counterpart, folded, stored
@@ -198,6 +198,9 @@ def _same_constraint(one: Constraint, other: Constraint | None) -> bool:
         return isinstance(other, Check) and same_expression(one.expression, other.expression)
     if other is None or isinstance(other, Check):
         return False
+    if isinstance(one, PrimaryKey) and isinstance(other, PrimaryKey):
+        is_same = same_key(one, other) and folded(one.timeseries) == folded(other.timeseries)
+        return is_same and bool(one.rely) == bool(other.rely)
     return same_key(one, other) and bool(one.rely) == bool(other.rely)
 
 

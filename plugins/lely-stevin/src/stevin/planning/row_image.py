@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from stevin.model.relations import Table
 from stevin.model.sqltext import quote
-from stevin.model.types import Column, Path, by_name, counterpart
+from stevin.model.types import Column, Path, by_name, counterpart, renaming
 from stevin.sql.conversions import cast, converted
 from stevin.sql.expressions import substituted
 
@@ -71,4 +71,4 @@ def _with_hints(column: Column, wanted: Column) -> Column:
     """The column, with each field knowing the name that it had."""
     hints = by_name(wanted.type.children)
     fields = (_with_hints(c, hints.get(c.name.lower(), c)) for c in column.type.children)
-    return replace(column, type=column.type.holding(fields), renamed_from=wanted.renamed_from)
+    return replace(column, type=column.type.holding(fields), **renaming(wanted.former_names))

@@ -1,5 +1,7 @@
 """Loading a table's seed."""
 
+from itertools import islice, product
+
 from msgspec.structs import replace
 
 from stevin.model import operations as op
@@ -14,6 +16,8 @@ from stevin.planning.data_changes import as_added
 from stevin.sql.conversions import cast
 from stevin.sql.dialects.clauses import seed_values
 
+#: Past so many combinations of former names a seed is loaded again, which needs consent.
+_MOST_HEADERS = 256
 _TRUTHS = {
     **dict.fromkeys(("true", "1", "yes"), "true"),
     **dict.fromkeys(("false", "0", "no"), "false"),
@@ -28,9 +32,11 @@ def reloads(wanted: Table, live: Table) -> bool:
     """A seed whose columns were only renamed is not loaded again."""
     if not (seed := wanted.seed):
         return False
-    former = {c.name: c.renamed_from for c in wanted.columns if c.renamed_from}
-    as_it_was = replace(seed, columns=tuple(former.get(name, name) for name in seed.columns))
-    return live.properties.get(state.SEED) not in (seed.digest, as_it_was.digest)
+    columns, recorded = by_name(wanted.columns), live.properties.get(state.SEED)
+    spellings = [(name, *columns[name.lower()].former_names) for name in seed.columns]
+    all_renamed = tuple(names[1] if names[1:] else names[0] for names in spellings)
+    headers = (seed.columns, all_renamed, *islice(product(*spellings), _MOST_HEADERS))
+    return all(replace(seed, columns=header).digest != recorded for header in headers)
 
 
 def seed_steps(steps: Steps[Table], *, is_reshaped: bool) -> None:

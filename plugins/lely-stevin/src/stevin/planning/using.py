@@ -12,7 +12,16 @@ from stevin.model import state
 from stevin.model.relations import Table
 from stevin.model.sqltext import canonical
 from stevin.model.state import Pending, digest
-from stevin.model.types import Column, Columns, DataType, Frozen, by_name, counterpart, stored
+from stevin.model.types import (
+    Column,
+    Columns,
+    DataType,
+    Frozen,
+    by_name,
+    counterpart,
+    renaming,
+    stored,
+)
 from stevin.sql.expressions import following_renames
 
 
@@ -147,7 +156,7 @@ def _renamed_back(columns: Columns) -> Columns:
         inner = column.type.holding(_renamed_back(column.type.children))
         if not column.renamed_from:
             return replace(column, type=inner)
-        return replace(column, type=inner, name=column.renamed_from, renamed_from=column.name)
+        return replace(column, type=inner, name=column.renamed_from, **renaming([column.name]))
 
     return tuple(map(back, columns))
 

@@ -36,15 +36,21 @@ class Applied:
     restore_points: dict[str, int] = field(default_factory=dict)
 
 
+KEEPING_A_COLUMN = (
+    "If a loader added the column, keep it with `extra_columns: keep` in the spec, or write it "
+    "into the spec with `stevin adopt`."
+)
+
+
 def check_may_run(plan: Plan, *, allow_destructive: bool) -> None:
     raise_all(refusal for step in plan.steps if step.blocked for refusal in _refusals(step))
     losses = [step for step in plan.steps if step.risk == "destructive"]
     if losses and not allow_destructive:
         named = some(f"{s.table} ({f'{s.title} {s.path}'.strip()})" for s in losses)
-        raise DestructiveRefused(
-            f"destructive steps need consent: {named}",
-            suggestion="Give it with --allow-destructive.",
-        )
+        suggestion = "Give it with --allow-destructive."
+        if any(reason.code == "drops-column" for step in losses for reason in step.reasons):
+            suggestion = f"{KEEPING_A_COLUMN} Otherwise give consent with --allow-destructive."
+        raise DestructiveRefused(f"destructive steps need consent: {named}", suggestion=suggestion)
 
 
 def _refusals(step: Step) -> list[LelyError]:

@@ -36,6 +36,11 @@ def findings(
     spec: Relation, others: Mapping[str, Relation], not_managed: Collection[str] = ()
 ) -> Iterator[Finding]:
     yield from _name((spec.kind,), spec.name, spec.kind)
+    for former in spec.former_names:
+        yield from _name(("renamed_from",), former, spec.kind)
+        if former in others or former == spec.name:
+            hint = "To reuse a name, rename in one apply and create in the next."
+            yield Finding(("renamed_from",), f"{former} still has a spec", hint)
     for at, (who, held) in enumerate({**spec.privileges, **spec.grants}.items()):
         if not who.strip():
             yield Finding(("grants", at), "the principal is empty")
@@ -104,14 +109,6 @@ def _table(table: Table, others: Mapping[str, Relation]) -> Iterator[Finding]:
     if table.row_filter and table.row_filter.function:
         yield from _name(("row_filter", "function"), table.row_filter.function, "function")
         yield from _known(("row_filter", "columns"), table.row_filter.columns, table)
-    if former := table.renamed_from:
-        yield from _name(("renamed_from",), former, "table")
-        if (
-            former.rpartition(".")[0] != table.ref.parent
-            or former in others
-            or former == table.name
-        ):
-            yield Finding(("renamed_from",), "name a table of the same schema that has no spec")
     yield from _constraints(table, others)
 
 
@@ -122,7 +119,7 @@ def _siblings(columns: tuple[Column, ...], top: int | None) -> Iterator[Finding]
         if not column.name.strip() or column.name.lower() in seen:
             yield Finding(at, f"the name '{column.name}' is empty, or is there twice")
         seen.add(column.name.lower())
-        if former := column.renamed_from:
+        for former in column.former_names:
             if former.lower() in taken:
                 hint = "To reuse a name, rename in one apply and add in the next."
                 yield Finding(
@@ -185,6 +182,8 @@ def _constraints(table: Table, others: Mapping[str, Relation]) -> Iterator[Findi
         if not constraint.columns or len({*folded(constraint.columns)}) < len(constraint.columns):
             yield Finding(at, "a key names one or more columns, each once")
         if isinstance(constraint, PrimaryKey):
+            if not {*folded(constraint.timeseries)} <= {*folded(constraint.columns)}:
+                yield Finding(at, "a timeseries column is one of the key's columns")
             if constraint is not table.primary_key:
                 yield Finding(at, "a table has at most one primary key")
             for name in constraint.columns:
@@ -192,7 +191,7 @@ def _constraints(table: Table, others: Mapping[str, Relation]) -> Iterator[Findi
                     yield Finding(
                         at, f"the key column '{name}' is nullable", "Give it `nullable: false`."
                     )
-        else:
+        elif isinstance(constraint, ForeignKey):
             yield from _foreign_key(at, constraint, others.get(constraint.references))
 
 
@@ -200,7 +199,13 @@ def _foreign_key(
     at: tuple[str, int], key: ForeignKey, parent: Relation | None
 ) -> Iterator[Finding]:
     yield from _name(at, key.references, "table")
-    if len(key.columns) != len(key.referenced_columns):
+    if parent and parent.absent:
+        yield Finding(at, f"this key refers to {parent.name}, whose spec says `absent`")
+        return
+    if not key.referenced_columns:
+        problem = f"{key.references} has no spec with a primary key for this key to refer to"
+        yield Finding(at, problem, "Name the columns that it refers to.")
+    elif len(key.columns) != len(key.referenced_columns):
         yield Finding(at, "a foreign key has as many columns as it refers to")
     if isinstance(parent, Table) and not parent.governed:
         yield from _known(at, key.referenced_columns, parent)

@@ -10,7 +10,17 @@ from pathlib import Path
 from lely.errors import ConfigError, Place, did_you_mean, raise_all
 from lely.toolkit.documents import Node
 from stevin.model.relations import Seed
-from stevin.model.types import INTEGERS, NUMBERS, TEXTS, TIMES, Column, Columns, Scalar, by_name
+from stevin.model.types import (
+    INTEGERS,
+    NUMBERS,
+    TEXTS,
+    TIMES,
+    Column,
+    Columns,
+    Scalar,
+    by_former_name,
+    by_name,
+)
 from stevin.specs.seed_files import MAX_ROWS, Row, read_csv
 from stevin.specs.seed_locales import MOMENTS, Cells, Convention, number_conventions, readings
 
@@ -63,7 +73,7 @@ def _from_spec(node: Node, columns: Columns) -> list[Row]:
 
 def _by_any_name(columns: Columns) -> dict[str, Column]:
     """While a column says `renamed_from`, a seed may still call it that."""
-    return {c.renamed_from.lower(): c for c in columns if c.renamed_from} | by_name(columns)
+    return by_former_name(columns) | by_name(columns)
 
 
 def _seeded(header: list[str], columns: Columns, at: Place, *, has_rows: bool) -> list[Column]:

@@ -11,7 +11,7 @@ from lely.errors import ConfigError
 from lely.toolkit.documents import Node, Reader, SchemaWriter, Shape, Text, shape_of
 from stevin.model.parsing import parse_type
 from stevin.model.sqltext import trimmed
-from stevin.model.types import Array, Column, DataType, Map, Struct
+from stevin.model.types import Array, Column, DataType, Map, Struct, renaming
 
 
 class _Removable(Text):
@@ -33,6 +33,20 @@ class _Sql(Text):
         if not (text := trimmed(super().read(node, reader))):
             raise node.error("expected SQL, found nothing")
         return text
+
+
+class _OneOrMore(Shape):
+    """A list of texts, or a single one."""
+
+    inner = shape_of(tuple[str, ...] | str | None)
+    label = "a name or a list of names"
+
+    def read(self, node: Node, reader: Reader) -> tuple[str, ...]:
+        value = self.inner.read(node, reader)
+        return tuple(filter(None, value if isinstance(value, tuple) else [value]))
+
+    def schema(self, writer: SchemaWriter) -> dict[str, Any]:
+        return writer.of(self.inner)
 
 
 class _Type(Shape):
@@ -57,6 +71,7 @@ Type: TypeAlias = Annotated[DataType, _Type()]
 Sql: TypeAlias = Annotated[str, _Sql()]
 Labels: TypeAlias = Mapping[str, Annotated[str | None, _Removable()]]
 Names: TypeAlias = tuple[str, ...]
+FormerNames: TypeAlias = Annotated[Names, _OneOrMore()]
 
 
 def _exactly_one(entry: object) -> None:
@@ -69,8 +84,8 @@ class NamedEntry:
     name: str
     nullable: bool = True
     comment: str | None = None
-    #: Its earlier name. Without this, a new name is a drop and an add.
-    renamed_from: str | None = None
+    #: Its earlier name, or a list of them. Without this, a new name is a drop and an add.
+    renamed_from: FormerNames = ()
 
 
 @dataclass(kw_only=True)
@@ -107,7 +122,7 @@ class NestedType:
         if self.array:
             return Array(self.array.element if isinstance(self.array, ArrayEntry) else self.array)
         return Struct(
-            Column(f.name, f.type, f.nullable, f.comment or None, f.renamed_from)
+            Column(f.name, f.type, f.nullable, f.comment or None, **renaming(f.renamed_from))
             for f in self.struct or ()
         )
 
@@ -143,17 +158,24 @@ class ColumnEntry(NamedEntry):
 
 
 @dataclass
-class PrimaryKeyEntry:
+class KeyEntry:
     columns: Names
     name: str = ""
     #: Whether the optimiser may trust the key.
     rely: bool | None = None
 
 
+@dataclass
+class PrimaryKeyEntry(KeyEntry):
+    #: Those of its columns that Databricks' feature store takes as the time of a row.
+    timeseries: Names = ()
+
+
 @dataclass(kw_only=True)
-class ForeignKeyEntry(PrimaryKeyEntry):
+class ForeignKeyEntry(KeyEntry):
     references: str
-    referenced_columns: Names
+    #: By default those of the primary key in that table's spec.
+    referenced_columns: Names = ()
 
 
 @dataclass
@@ -165,6 +187,7 @@ class CheckEntry:
 @dataclass
 class ConstraintEntry:
     primary_key: Names | PrimaryKeyEntry | None = None
+    unique: Names | KeyEntry | None = None
     foreign_key: ForeignKeyEntry | None = None
     check: CheckEntry | None = None
     #: The name of a constraint that must not exist.
@@ -225,6 +248,8 @@ class Spec:
     #: Whether the principals that `grants` leaves out lose what they hold.
     grants_complete: bool = False
     owner: str | None = None
+    #: The object must not exist. Dropping it needs consent.
+    absent: bool = False
 
 
 @dataclass(kw_only=True)
@@ -252,8 +277,10 @@ class TableSpec(TaggedSpec):
     row_filter: RowFilterEntry | Literal[""] | None = ""
     #: Makes it an external table.
     location: str | None = None
-    #: The table's earlier name, in the same schema.
-    renamed_from: str | None = None
+    #: The table's earlier name, or a list of them. One in another schema moves the table.
+    renamed_from: FormerNames = ()
+    #: Whether columns that the spec does not list are dropped, with consent, or stay.
+    extra_columns: Literal["drop", "keep"] = "drop"
     #: All of its rows: a CSV file beside the spec, or a list of rows.
     seed: Node | None = None
     #: SQL that runs before and after the table's steps, when it has any.
@@ -266,6 +293,8 @@ class TableSpec(TaggedSpec):
 class ViewSpec(TaggedSpec):
     view: str
     query: Sql
+    #: The view's earlier name, or a list of them.
+    renamed_from: FormerNames = ()
     properties: Labels = field(default_factory=dict)
 
 

@@ -10,7 +10,7 @@ from lely.errors import ConfigError, LelyError, did_you_mean, raise_all
 from lely.toolkit.documents import Node, Reader, SchemaWriter, Shape, read, shape_of
 from stevin.model import relations as model
 from stevin.model.relations import Relation
-from stevin.model.types import NO_MASK, VOID, Column, Identity, Mask, by_name
+from stevin.model.types import NO_MASK, VOID, Column, Identity, Mask, by_name, folded, renaming
 from stevin.specs import contracts, seeds, yaml_schema
 from stevin.specs.project import Project, UndefinedVariable, expanded
 from stevin.specs.unmanaged_keys import without_aspects
@@ -24,6 +24,7 @@ _SHAPE = (
     "location",
     "hooks",
     "migrations",
+    "extra_columns",
 )
 _ON_ANY_COLUMN = ("name", "comment", "tags", "mask")
 
@@ -66,6 +67,8 @@ def read_spec(
         "grants_complete": spec.grants_complete,
         "owner": model.principal(spec.owner) if spec.owner else None,
     }
+    former_names = folded(getattr(spec, "renamed_from", ()))
+    common |= renaming([_beside(common["name"], name) for name in former_names])
     match spec:
         case yaml_schema.TableSpec() if spec.from_contract:
             _check_shapeless(node, "the contract gives that", _NOT_WITH_A_CONTRACT)
@@ -94,6 +97,11 @@ def read_spec(
         "catalog": model.Catalog,
     }
     return places[kind](**common, **{"location": spec.location})
+
+
+def _beside(full_name: str, name: str) -> str:
+    """A short name, completed from a full one."""
+    return ".".join([*full_name.split(".")[: -name.count(".") - 1], name])
 
 
 def _check_shapeless(node: Node, why: str, keys: Collection[str]) -> None:
@@ -149,12 +157,10 @@ def _grants(entries: tuple[yaml_schema.GrantEntry, ...], node: Node) -> dict[str
 
 
 def _table(spec: yaml_schema.TableSpec, folder: Path, common: dict[str, Any]) -> model.Table:
-    columns, former = tuple(map(_column, spec.columns)), (spec.renamed_from or "").lower()
+    columns = tuple(map(_column, spec.columns))
     row_filter = None if spec.row_filter == "" else model.NO_ROW_FILTER
     if spec.row_filter:
         row_filter = model.RowFilter(spec.row_filter.function.lower(), spec.row_filter.columns)
-    if former and "." not in former:
-        former = f"{common['name'].rpartition('.')[0]}.{former}"
     return model.Table(
         columns=columns,
         cluster_by=() if isinstance(spec.cluster_by, str) else spec.cluster_by,
@@ -165,7 +171,7 @@ def _table(spec: yaml_schema.TableSpec, folder: Path, common: dict[str, Any]) ->
         dropped_constraints=tuple(entry.drop for entry in spec.constraints if entry.drop),
         row_filter=row_filter,
         location=spec.location,
-        renamed_from=former or None,
+        keeps_extra_columns=spec.extra_columns == "keep",
         seed=seeds.read_seed(spec.seed, folder, columns) if spec.seed else None,
         hooks=model.Hooks(spec.hooks.before, spec.hooks.after),
         migrations=tuple(model.Migration(m.id, m.set, m.delete, m.where) for m in spec.migrations),
@@ -179,13 +185,13 @@ def _column(entry: yaml_schema.ColumnEntry) -> Column:
         entry.type or VOID,
         entry.nullable,
         entry.comment or None,
-        entry.renamed_from,
-        entry.using,
-        entry.tags or {},
-        _mask(entry.mask),
-        _identity(entry.identity),
-        entry.generated,
-        entry.default,
+        using=entry.using,
+        tags=entry.tags or {},
+        mask=_mask(entry.mask),
+        identity=_identity(entry.identity),
+        generated=entry.generated,
+        default=entry.default,
+        **renaming(entry.renamed_from),
     )
 
 
@@ -208,7 +214,11 @@ def _constraint(entry: yaml_schema.ConstraintEntry) -> model.Constraint:
         references = key.references.lower()
         return model.ForeignKey(key.columns, references, key.referenced_columns, key.name, key.rely)
     if isinstance(primary := entry.primary_key, yaml_schema.PrimaryKeyEntry):
-        return model.PrimaryKey(primary.columns, primary.name, primary.rely)
+        return model.PrimaryKey(primary.columns, primary.name, primary.rely, primary.timeseries)
+    if isinstance(unique := entry.unique, yaml_schema.KeyEntry):
+        return model.UniqueKey(unique.columns, unique.name, unique.rely)
+    if unique is not None:
+        return model.UniqueKey(unique)
     return model.PrimaryKey(primary or ())
 
 

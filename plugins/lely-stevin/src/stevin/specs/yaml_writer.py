@@ -49,6 +49,8 @@ class Spelling:
 def spec_data(it: Relation, spelling: Spelling) -> Data:
     """What a YAML spec says of the object, but for seeds and hooks."""
     data: Data = {it.kind: spelling.name(it.name), "comment": _text(it.comment)}
+    former_names = [spelling.name(name) for name in it.former_names]
+    data["renamed_from"] = _one_or_more(former_names)
     data |= {"owner": _text(it.owner), "location": _text(getattr(it, "location", None))}
     data |= {"tags": _labels(it.tags), "properties": _labels(getattr(it, "properties", {}))}
     match it:
@@ -98,7 +100,7 @@ def _field(it: Column) -> Data:
             "type": _type(it.type),
             "nullable": None if it.nullable else False,
             "comment": _text(it.comment),
-            "renamed_from": _text(it.renamed_from),
+            "renamed_from": _one_or_more(_names(it.former_names)),
         }
     )
 
@@ -118,7 +120,9 @@ def _constraint(it: model.Constraint, spelling: Spelling) -> Data:
         return {"check": {"name": escaped(it.name), "expression": escaped(it.expression)}}
     key = _said({"name": escaped(it.name), "columns": _names(it.columns), "rely": it.rely})
     if isinstance(it, model.PrimaryKey):
-        return {"primary_key": key}
+        return {"primary_key": key | _said({"timeseries": _names(it.timeseries)})}
+    if isinstance(it, model.UniqueKey):
+        return {"unique": key}
     key["references"] = spelling.name(it.references)
     return {"foreign_key": key | {"referenced_columns": _names(it.referenced_columns)}}
 
@@ -129,6 +133,10 @@ def _text(text: str | None) -> str | None:
 
 def _names(names: tuple[str, ...]) -> list[str]:
     return list(map(escaped, names))
+
+
+def _one_or_more(names: list[str]) -> str | list[str]:
+    return names[0] if len(names) == 1 else names
 
 
 def _labels(labels: Mapping[str, str | None]) -> Data:

@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from stevin.model.sqltext import SqlSyntaxError, quote
-from stevin.model.types import Columns, Path, by_name, folded
+from stevin.model.types import Columns, Path, by_former_name, by_name, folded
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -88,7 +88,7 @@ def following_renames(text: str, columns: Columns) -> str:
     def new_name(path: Path) -> str | None:
         siblings, column = columns, None
         for name in path:
-            former = {c.renamed_from.lower(): c for c in siblings if c.renamed_from}
+            former = by_former_name(siblings)
             if not (column := by_name(siblings).get(name) or former.get(name)):
                 return None
             siblings = column.type.children

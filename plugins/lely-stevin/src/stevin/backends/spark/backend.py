@@ -54,7 +54,7 @@ class SparkBackend(SqlBackend):
         snapshot = self._read_all([partial(catalog.outline, name) for name in catalogs])
 
         wanted = {spec.name for spec in specs}
-        wanted |= {s.renamed_from for s in specs if isinstance(s, Table) and s.renamed_from}
+        wanted |= {name for spec in specs for name in spec.former_names}
         present = [name for name in names if name in snapshot]
         snapshot |= self._read_all(
             [

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from stevin.model.relations import Check, Constraint, ForeignKey, RowFilter
+from stevin.model.relations import Check, Constraint, PrimaryKey, RowFilter, UniqueKey
 from stevin.model.sqltext import dotted, full_name, literal, name_list, quote
-from stevin.model.types import Column, Mask
+from stevin.model.types import Column, Mask, folded
 from stevin.sql.conversions import cast
 
 
@@ -27,8 +27,13 @@ def constraint_sql(constraint: Constraint) -> str:
     head = f"CONSTRAINT {quote(constraint.name)}"
     if isinstance(constraint, Check):
         return f"{head} CHECK ({constraint.expression})"
-    key = f"PRIMARY KEY {name_list(constraint.columns)}"
-    if isinstance(constraint, ForeignKey):
+    if isinstance(constraint, PrimaryKey):
+        marked = folded(constraint.timeseries)
+        parts = (joined(quote(c), c.lower() in marked and "TIMESERIES") for c in constraint.columns)
+        key = f"PRIMARY KEY ({', '.join(parts)})"
+    elif isinstance(constraint, UniqueKey):
+        key = f"UNIQUE {name_list(constraint.columns)}"
+    else:
         target = f"{full_name(constraint.references)} {name_list(constraint.referenced_columns)}"
         key = f"FOREIGN KEY {name_list(constraint.columns)} REFERENCES {target}"
     return joined(head, key, "RELY" if constraint.rely else None)

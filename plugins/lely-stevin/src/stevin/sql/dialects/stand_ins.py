@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stevin.model.evolution import in_order
-from stevin.model.relations import Check, ForeignKey, PrimaryKey, Ref, Relation, Table, View
+from stevin.model.relations import Check, Key, Ref, Relation, Table, View
 from stevin.model.sqltext import dotted, quote, same_expression
 from stevin.model.state import digest
 from stevin.model.types import Path, altered, folded, walk
@@ -35,7 +35,7 @@ def _tag_prefix(column: str | None) -> str:
     return f"{_PREFIX}column.{quote(column.lower())}." if column else f"{_PREFIX}tag."
 
 
-def key_property(key: PrimaryKey | ForeignKey) -> dict[str, str]:
+def key_property(key: Key) -> dict[str, str]:
     return {_KEY + key.name.lower(): msgspec.json.encode(key).decode()}
 
 
@@ -89,10 +89,7 @@ def without_stand_ins(stored: R) -> R:
     for path in checked_paths(relation):
         columns = altered(columns, path, nullable=False)
         hidden.add(not_null_check(path).name)
-    keys = [
-        msgspec.json.decode(text or "", type=PrimaryKey | ForeignKey)
-        for text in _under(_KEY, properties).values()
-    ]
+    keys = [msgspec.json.decode(text or "", type=Key) for text in _under(_KEY, properties).values()]
     checks = [check for check in relation.constraints if check.name not in hidden]
     return replace(relation, columns=columns, constraints=in_order((*checks, *keys)))
 
