@@ -1,16 +1,15 @@
 """The govern step beside DataMuru 0.6.0a2, on the same files and the same loopback workspace."""
 
 import json
-import re
 from functools import partial
 
 import yaml
 from govern_kit.account import Account
 from harness import Command, case, ours, peer
 from lely_kit.loopback import route
+from stevin_kit.securables import Securable
+from stevin_kit.unity import USER
 from stevin_kit.warehouse import UNITY
-
-from stevin.model import Catalog, Schema
 
 #: Each team holds two privileges on each schema, which makes 5,000 grants.
 SCHEMAS = [f"s{n}" for n in range(50)]
@@ -24,19 +23,13 @@ class Estate(Account):
 
     def __init__(self, latency):
         super().__init__(latency=latency)
-        self.engine.put(Catalog(name="main", grants=dict.fromkeys(TEAMS, ("USE CATALOG",))))
+        self.engine.put(
+            Securable("catalog", "main", USER, grants=dict.fromkeys(TEAMS, ("USE CATALOG",)))
+        )
         for name in SCHEMAS:
-            self.engine.put(Schema(name=f"main.{name}", grants=dict.fromkeys(TEAMS, PRIVILEGES)))
-
-    def sql(self, text):
-        if not (found := re.fullmatch(r"SHOW GRANTS ON (\w+) (\S+)", text.strip())):
-            return super().sql(text)
-        it = self.engine.objects[found[2].replace("`", "")]
-        return [
-            {"Principal": who, "ActionType": p, "ObjectType": found[1], "ObjectKey": it.name}
-            for who, held in it.grants.items()
-            for p in held
-        ]
+            self.engine.put(
+                Securable("schema", f"main.{name}", USER, grants=dict.fromkeys(TEAMS, PRIVILEGES))
+            )
 
     @route("GET", "/api/2.0/preview/scim/v2/Groups")
     def list_workspace_groups(self, request):

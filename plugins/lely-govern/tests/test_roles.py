@@ -1,6 +1,8 @@
 """Catalogs, schemas and grants."""
 
 from govern_kit.estates import role
+from stevin_kit.securables import Securable
+from stevin_kit.unity import USER
 
 from stevin.model import Catalog, Function, Schema, View, parse_type
 from stevin.model import operations as op
@@ -151,7 +153,7 @@ def test_5000_grants_are_read_in_bulk(remote):
     remote.create(Catalog(name="sales"))
     held = dict.fromkeys(teams, ("SELECT", "USE SCHEMA"))
     for name in names:
-        remote.account.engine.put(Schema(name=f"sales.{name}", grants=held))
+        remote.account.engine.put(Securable("schema", f"sales.{name}", USER, grants=held))
     remote.schemas(*names)
     remote.rbac(role("reader", "schema * SELECT"), **teams)
     assert set(remote.changes()) == {f"grant:sales:{team}:USE CATALOG" for team in teams}

@@ -52,7 +52,10 @@ def test_databricks_never_copies_through_a_mask_filter_or_policy(
     elif protection == "filter":
         warehouse.sql("ALTER TABLE main.s.t SET ROW FILTER main.s.hide ON (id)")
     elif protection == "policy":
-        warehouse.engine.policies["main.s.t"] = ["eu_only"]
+        warehouse.sql(
+            "CREATE POLICY eu_only ON TABLE main.s.t ROW FILTER main.s.hide "
+            "TO `account users` FOR TABLES"
+        )
     else:
         warehouse.intercept = refusing(
             "SHOW EFFECTIVE" if "policies" in protection else "DESCRIBE HISTORY"

@@ -219,7 +219,7 @@ def test_text_stays_text(site):
         column(name, "string", comment=text),
         column("s", {"struct": [column(name, "int", comment=text)]}),
         comment=text,
-        tags={text: text},
+        tags={name: text},
         properties={text: text},
         seed=[{name: text}],
         grants=[{"principal": name, "privileges": ["select"]}],
@@ -228,7 +228,7 @@ def test_text_stays_text(site):
     live = site.live()
     assert (live.comment, live.tags, live.columns[0].comment, site.rows()) == (
         text,
-        {text: text},
+        {name: text},
         text,
         [(text, None)],
     )

@@ -1,213 +1,278 @@
-"""Reading ALTER statements, and the rules by which Delta refuses some."""
+"""ALTER: what follows the object's name. rules.py says how sources are cited."""
 
-from stevin.backends.lakehouse.evaluator.casts import converter
-from stevin.model import Check, ForeignKey, PrimaryKey, relations
-from stevin.model import operations as op
-from stevin.model.parsing import read_type
-from stevin.model.types import by_name, find, folded, overlap, walk
-from stevin.sql import ddl
-from stevin.sql.conversions import relaxes_text, widens
-from stevin.sql.expressions import columns_read
+from stevin_kit import row_engine, rules
+from stevin_kit.securables import (
+    principal,
+    read_call,
+    read_clustering,
+    read_column,
+    read_key,
+    read_name,
+    read_schedule,
+    read_type,
+)
+from stevin_kit.sql_reader import SqlError, require
 
+__all__ = ["Alteration", "SqlError", "require"]
 
-class SqlError(Exception):
-    """The statement fails, as it would on a warehouse."""
-
-
-def require(holds, error_class):
-    if not holds:
-        raise SqlError(f"[{error_class}]")
-
-
-def read_alteration(cursor, it):
-    """What follows `ALTER TABLE name`."""
-    take = cursor.accept
-    if take("RENAME TO"):
-        return op.Rename(cursor.object_name())
-    if take("SET TBLPROPERTIES"):
-        return op.SetProperties(ddl.read_pairs(cursor))
-    if take("UNSET TBLPROPERTIES"):
-        take("IF EXISTS")
-        return op.UnsetProperties(cursor.listed(cursor.string))
-    if take("OWNER TO") or take("SET OWNER TO"):
-        return op.SetOwner(relations.principal(cursor.name()))
-    if take("ADD COLUMNS"):
-        return op.AddColumns(
-            cursor.listed(
-                lambda: ((path := cursor.path())[:-1], ddl.read_column(cursor, path[-1], []))
-            )
-        )
-    if take("DROP COLUMNS"):
-        return op.DropColumns(cursor.listed(cursor.path))
-    if take("RENAME COLUMN"):
-        path = cursor.path()
-        cursor.expect("TO")
-        return op.RenameColumn(path, cursor.name())
-    if take("ADD"):
-        return op.AddConstraint(ddl.read_constraint(cursor))
-    if take("DROP CONSTRAINT"):
-        name = cursor.name().lower()
-        found = [c for c in it.constraints if c.name.lower() == name]
-        require(found, "CONSTRAINT_DOES_NOT_EXIST")
-        return op.DropConstraint(found[0])
-    if take("CLUSTER BY"):
-        return op.ClusterBy(*ddl.read_clustering(cursor))
-    if take("SET ROW FILTER"):
-        return op.SetRowFilter(ddl.read_row_filter(cursor))
-    if take("DROP ROW FILTER"):
-        return op.SetRowFilter(None)
-    return _of_column(cursor, cursor.path()) if take("ALTER COLUMN") else _tags(cursor, None)
+#: The clauses that write a Delta commit, and the operation that DESCRIBE HISTORY then shows.
+COMMITS = {
+    "SET TBLPROPERTIES": "SET TBLPROPERTIES",
+    "UNSET TBLPROPERTIES": "UNSET TBLPROPERTIES",
+    "ADD COLUMNS": "ADD COLUMNS",
+    "DROP COLUMNS": "DROP COLUMNS",
+    "RENAME COLUMN": "RENAME COLUMN",
+    "ADD CONSTRAINT": "ADD CONSTRAINT",
+    "DROP CONSTRAINT": "DROP CONSTRAINT",
+    "CLUSTER BY": "CLUSTER BY",
+    "DEFAULT COLLATION": "SET TBLPROPERTIES",
+    "REPLACE PARTITIONED BY WITH CLUSTER BY": "REPLACE PARTITIONED BY WITH CLUSTER BY",
+    **dict.fromkeys(
+        (
+            *("COLUMN TYPE", "COLUMN SET NOT NULL", "COLUMN DROP NOT NULL", "COLUMN COMMENT"),
+            *("COLUMN SET DEFAULT", "COLUMN DROP DEFAULT", "COLUMN FIRST", "COLUMN AFTER"),
+        ),
+        "CHANGE COLUMN",
+    ),
+}
+_EVERYWHERE = {"SET TAGS", "UNSET TAGS", "OWNER TO"}
+_COLUMN_TAGS = {"COLUMN SET TAGS", "COLUMN UNSET TAGS"}
+_PROTECTION = {"SET ROW FILTER", "DROP ROW FILTER", "COLUMN SET MASK", "COLUMN DROP MASK"}
+_OF_PIPELINES = {*_EVERYWHERE, *_COLUMN_TAGS, *_PROTECTION, "COLUMN COMMENT"}
+_OF_PIPELINES |= {"ADD", "ALTER", "DROP SCHEDULE"}
+#: What each statement takes: the pages L/sql-ref-syntax-ddl-alter-*.
+_CLAUSES = {
+    "TABLE": {*COMMITS, *_EVERYWHERE, *_COLUMN_TAGS, *_PROTECTION, "RENAME TO"},
+    "VIEW": {*_EVERYWHERE, "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "RENAME TO", "WITH SCHEMA"},
+    "MATERIALIZED VIEW": _OF_PIPELINES,
+    "STREAMING TABLE": _OF_PIPELINES,
+}
+_OF_COLUMNS = [c[7:] for c in _CLAUSES["TABLE"] if c.startswith("COLUMN ")]
+_SYNONYMS = {"SET OWNER TO": "OWNER TO", "ADD COLUMN": "ADD COLUMNS", "DROP COLUMN": "DROP COLUMNS"}
+_OF_OBJECTS = sorted(set().union(*_CLAUSES.values(), _SYNONYMS), key=len, reverse=True)
 
 
-def _tags(cursor, column):
-    if cursor.accept("SET TAGS"):
-        return op.SetTags(column, ddl.read_pairs(cursor))
-    cursor.expect("UNSET TAGS")
-    return op.UnsetTags(column, cursor.listed(cursor.string))
+class Alteration:
+    """Changes `target`, which is a copy, and `rows`. Each clause has a method of its name."""
 
-
-def _of_column(cursor, path):
-    name = path[0]
-    forms = {
-        "TYPE": lambda: op.SetType(path, read_type(cursor)),
-        "SET NOT NULL": lambda: op.SetNullable(path, False),
-        "DROP NOT NULL": lambda: op.SetNullable(path, True),
-        "COMMENT": lambda: _comments(cursor, path),
-        "SET DEFAULT": lambda: op.SetDefault(name, cursor.until()),
-        "DROP DEFAULT": lambda: op.SetDefault(name, None),
-        "SET MASK": lambda: op.SetMask(name, ddl.read_mask(cursor)),
-        "DROP MASK": lambda: op.SetMask(name, None),
-        "FIRST": lambda: op.MoveColumn(name, None),
-        "AFTER": lambda: op.MoveColumn(name, cursor.name()),
-    }
-    read = next((read for words, read in forms.items() if cursor.accept(words)), None)
-    return read() if read else _tags(cursor, name)
-
-
-def _comments(cursor, path):
-    comments = [(path, cursor.string() or None)]
-    while cursor.accept(","):
-        path = cursor.path()
-        cursor.expect("COMMENT")
-        comments.append((path, cursor.string() or None))
-    named = {folded(path) for path, _ in comments}
-    nested = any(path[:depth] in named for path in named for depth in range(len(path)))
-    require(len(named) == len(comments) and not nested, "NOT_SUPPORTED_CHANGE_SAME_COLUMN")
-    return op.SetColumnComments(tuple(comments))
-
-
-def check_alteration(table, operation, objects):
-    maps = table.properties.get("delta.columnMapping.mode") == "name"
-    paths = getattr(operation, "paths", None) or [p for p in [getattr(operation, "path", ())] if p]
-    for path in (*paths, *dict(getattr(operation, "comments", ()))):
-        require(find(table.columns, path), "UNRESOLVED_COLUMN")
-    if isinstance(operation, op.RenameColumn | op.DropColumns | op.SetType):
-        require(
-            maps or isinstance(operation, op.SetType), "DELTA_UNSUPPORTED_WITHOUT_COLUMN_MAPPING"
-        )
-        readers = [c.expression for c in table.constraints if isinstance(c, Check)]
-        for text in (*readers, *(c.generated for c in table.columns if c.generated)):
-            depends = any(overlap(read, path) for read in columns_read(text) for path in paths)
-            require(not depends, "DELTA_CONSTRAINT_DEPENDENT_COLUMN_CHANGE")
-    match operation:
-        case op.SetType(path, new):
-            old = find(table.columns, path).type
-            may_widen = table.properties.get("delta.enableTypeWidening") == "true"
-            require(
-                relaxes_text(old, new) or (may_widen and widens(old, new)),
-                "DELTA_UNSUPPORTED_ALTER_TABLE_CHANGE_COL_OP",
-            )
-        case op.AddColumns(added):
-            for parent, column in added:
-                require(not find(table.columns, (*parent, column.name)), "FIELD_ALREADY_EXISTS")
-                require(column.nullable and not column.default, "DELTA_ADD_COLUMN_NOT_SUPPORTED")
-                require(not (column.identity or column.generated), "PARSE_SYNTAX_ERROR")
-        case op.AddConstraint(new):
-            require(
-                all(c.name.lower() != new.name.lower() for c in table.constraints),
-                "CONSTRAINT_ALREADY_EXISTS",
-            )
-        case op.DropConstraint(PrimaryKey()):
-            require(not children_of(table.name, objects), "CANNOT_DROP_PRIMARY_KEY_WITH_CHILDREN")
-
-
-def children_of(name, objects):
-    tables = (it for it in objects.values() if it.kind == "table")
-    return [
-        (t, c)
-        for t in tables
-        for c in t.constraints
-        if isinstance(c, ForeignKey) and c.references == name
-    ]
-
-
-def check_table(table, objects):
-    """What holds of every table, at every version."""
-    has = table.properties.get
-    for _, column in walk(table.columns):
-        if set(column.name) & set(" ,;{}()=\t\n"):
-            require(
-                has("delta.columnMapping.mode") == "name",
-                "DELTA_INVALID_CHARACTERS_IN_COLUMN_NAMES",
-            )
-        require(
-            column.type.name != "timestamp_ntz" or has("delta.feature.timestampNtz"),
-            "DELTA_FEATURES_REQUIRE_MANUAL_ENABLEMENT",
-        )
-        require(
-            not column.default or has("delta.feature.allowColumnDefaults"),
-            "WRONG_COLUMN_DEFAULTS_FOR_DELTA_FEATURE_NOT_ENABLED",
-        )
-    for call in filter(None, (table.row_filter, *(column.mask for column in table.columns))):
-        require(f"function:{call.function}" in objects, "ROUTINE_NOT_FOUND")
-    require(
-        not (table.partitioned_by and (table.cluster_by or table.cluster_auto)),
-        "DELTA_CLUSTER_BY_WITH_PARTITIONED_BY",
-    )
-    keys = [c for c in table.constraints if not isinstance(c, Check)]
-    for name in (
-        *table.cluster_by,
-        *(table.partitioned_by or ()),
-        *(n for key in keys for n in key.columns),
-    ):
-        require(find(table.columns, (name,)), "UNRESOLVED_COLUMN")
-    for key in keys:
-        if isinstance(key, PrimaryKey):
-            require(
-                not any(find(table.columns, (n,)).nullable for n in key.columns),
-                "PRIMARY_KEY_COLUMN_IS_NULLABLE",
-            )
+    def __init__(self, unity, statement, target, rows, reader):
+        self.unity, self.target, self.rows, self.reader = unity, target, rows, reader
+        if reader.accept("ALTER COLUMN"):
+            self.path = reader.path()
+            self.column = target.column(self.path)
+            clause = "COLUMN " + reader.expect(*_OF_COLUMNS)
         else:
-            parent = table if key.references == table.name else objects.get(key.references)
-            matches = (
-                parent
-                and parent.primary_key
-                and {*parent.primary_key.columns} == {*key.referenced_columns}
+            clause = reader.expect(*_OF_OBJECTS)
+        clause = _SYNONYMS.get(clause, clause)
+        self._check_statement(statement, clause)
+        #: None if only the catalog changes.
+        self.operation = COMMITS.get(clause) if target.is_plain_table else None
+        getattr(self, clause.lower().replace(" ", "_"))()
+
+    def _check_statement(self, statement, clause):
+        kind = self.target.table_type
+        if statement == "TABLE" and kind in ("VIEW", "METRIC_VIEW"):
+            # dbt-databricks, macros/relations/components/column_tags.sql
+            require(clause in _COLUMN_TAGS, "EXPECT_TABLE_NOT_VIEW.USE_ALTER_VIEW")
+        elif statement == "TABLE":  # the first two were seen
+            require(kind != "MATERIALIZED_VIEW", "EXPECT_TABLE_NOT_VIEW.NO_ALTERNATIVE")
+            require(
+                kind != "STREAMING_TABLE", "STREAMING_TABLE_OPERATION_NOT_ALLOWED.INVALID_ALTER"
             )
-            require(matches, "FOREIGN_KEY_HAS_NO_MATCHING_PRIMARY_KEY")
+            require(kind != "FOREIGN" or clause in _EVERYWHERE, "UC_COMMAND_NOT_SUPPORTED")
+        elif kind:
+            own = "VIEW" if kind == "METRIC_VIEW" else kind.replace("_", " ")
+            require(statement == own, "WRONG_COMMAND_FOR_OBJECT_TYPE", f"it is a {kind}")
+        require(clause in _CLAUSES.get(statement, _EVERYWHERE), "PARSE_SYNTAX_ERROR", clause)
 
+    def rename_to(self):
+        self.target.name = read_name(self.reader)
 
-def reshaped_row(row, old, new, renames, key=str.lower):
-    there = by_name(old)
-    pairs = (
-        (c, there.get(c.name.lower()) or there.get(renames.get(c.name, "").lower())) for c in new
-    )
-    return {
-        key(c.name): was and _reshaped(row[key(was.name)], was.type, c.type, renames)
-        for c, was in pairs
-    }
+    def owner_to(self):
+        owner = principal(self.reader.name())
+        # docs.databricks.com/aws/en/data-governance/unity-catalog/manage-privileges
+        if self.target.kind in ("view", "function") and not self.unity.is_admin:
+            require(self.unity.acts_as(owner), "PERMISSION_DENIED", f"cannot give it to {owner}")
+        self.target.owner = owner
 
+    def set_tblproperties(self):
+        self.target.properties |= rules.stored_properties(self.reader.pairs())
 
-def _reshaped(value, old, new, renames):
-    if value is None or old == new or new.name in ("string", "varchar", "char"):
-        return value
-    if new.name == "struct":
-        return reshaped_row(value, old.fields, new.fields, renames, key=str)
-    if new.name == "array":
-        return [_reshaped(item, old.element, new.element, renames) for item in value]
-    if new.name == "map":
-        return [
-            (_reshaped(k, old.key, new.key, renames), _reshaped(v, old.value, new.value, renames))
-            for k, v in value
-        ]
-    return converter(old, new)(value)
+    def unset_tblproperties(self):
+        self.reader.accept("IF EXISTS")
+        for key in rules.stored_properties(dict.fromkeys(self.reader.listed(self.reader.string))):
+            self.target.properties.pop(key, None)
+
+    def set_tags(self, holder=None):
+        rules.check_tags(tags := self.reader.pairs(), self.unity.governed_tags)
+        (holder or self.target).tags.update(tags)
+
+    def unset_tags(self, holder=None):
+        for key in self.reader.listed(self.reader.string):
+            (holder or self.target).tags.pop(key, None)
+
+    def column_set_tags(self):
+        self.set_tags(self.column)
+
+    def column_unset_tags(self):
+        self.unset_tags(self.column)
+
+    def set_row_filter(self):
+        self.target.row_filter = read_call(self.reader, "ON")
+
+    def drop_row_filter(self):
+        self.target.row_filter = None
+
+    def column_set_mask(self):
+        self.column.mask = read_call(self.reader, "USING COLUMNS")
+
+    def column_drop_mask(self):
+        self.column.mask = None
+
+    def with_schema(self):
+        self.target.properties["view.schemaMode"] = self.reader.until().upper()
+
+    def default_collation(self):
+        self.target.collation = self.reader.name()
+
+    def add(self):
+        self._check_schedule(exists=False)
+        self.target.schedule = read_schedule(self.reader)
+
+    def alter(self):
+        self._check_schedule(exists=True)
+        self.target.schedule = read_schedule(self.reader)
+
+    def drop_schedule(self):
+        self._check_schedule(exists=True)
+        self.target.schedule = None
+
+    def _check_schedule(self, exists):
+        require(bool(self.target.schedule) == exists, "INVALID_SCHEDULE_OPERATION")
+
+    def cluster_by(self):
+        read_clustering(self.reader, self.target)
+
+    def replace_partitioned_by_with_cluster_by(self):
+        """docs.databricks.com/aws/en/tables/convert-to-liquid-clustering"""
+        require(self.unity.runtime >= (18, 1), "PARSE_SYNTAX_ERROR")
+        require(self.target.partitioned_by, "DELTA_TABLE_NOT_PARTITIONED")
+        self.target.partitioned_by = []
+        self.cluster_by()
+
+    def add_constraint(self):
+        name = self.reader.name()
+        if self.reader.accept("CHECK"):
+            require(name.lower() not in self.target.checks, "DELTA_CONSTRAINT_ALREADY_EXISTS")
+            self.target.properties[f"delta.constraints.{name.lower()}"] = self.reader.bracketed()
+        else:
+            key = read_key(self.reader, self.target, name)
+            rules.check_new_key(self.target, key, self.unity.objects)
+            self.target.keys.append(key)
+
+    def drop_constraint(self):
+        if_exists, name = self.reader.accept("IF EXISTS"), self.reader.name().lower()
+        if self.target.properties.pop(f"delta.constraints.{name}", None):
+            return
+        key = next((key for key in self.target.keys if key.name.lower() == name), None)
+        require(key or if_exists, "CONSTRAINT_DOES_NOT_EXIST", name)
+        if key and key.kind == "PRIMARY KEY":  # delta-engine
+            children = rules.children_of(self.target.name, self.unity.objects)
+            require(not children, "CANNOT_DROP_PRIMARY_KEY_WITH_CHILDREN")
+        self.target.keys = [other for other in self.target.keys if other is not key]
+
+    def _edit_rows(self, path, edit):
+        """`edit(values, key)` changes the row or struct that holds the path's last part."""
+        self.rows = row_engine.edit_rows(self.rows, self.target, path, edit)
+
+    def add_columns(self):
+        def add():
+            path = self.reader.path()
+            column = read_column(self.reader, path[-1])
+            require(not self.target.find(path), "FIELD_ALREADY_EXISTS", column.name)
+            require(column.nullable and not column.default, "DELTA_ADD_COLUMN_NOT_SUPPORTED")
+            require(not (column.identity or column.generated), "PARSE_SYNTAX_ERROR")  # seen
+            self.target.siblings(path).append(column)
+            self._edit_rows(path, lambda values, key: values.setdefault(key))
+
+        self.reader.listed(add)
+
+    def _check_may_go(self, path):
+        self.target.column(path)
+        require(rules.maps_columns(self.target), "DELTA_UNSUPPORTED_WITHOUT_COLUMN_MAPPING")
+        rules.check_nothing_depends_on(self.target, path)
+
+    def drop_columns(self):
+        for path in self.reader.listed(self.reader.path):
+            self._check_may_go(path)
+            rules.check_no_governed_tag(self.target.column(path), self.unity.governed_tags)
+            self._edit_rows(path, lambda values, key: values.pop(key))
+            self.target.siblings(path).remove(self.target.column(path))
+
+    def rename_column(self):
+        path, table = self.reader.path(), self.target
+        self.reader.expect("TO")
+        name, column = self.reader.name(), table.column(path)
+        self._check_may_go(path)
+        require(table.find((*path[:-1], name)) in (None, column), "FIELD_ALREADY_EXISTS", name)
+        stored = name if path[:-1] else name.lower()
+        self._edit_rows(path, lambda values, key: values.update({stored: values.pop(key)}))
+        column.name, old = name, [part.lower() for part in path]
+
+        def follow(other):
+            inside = [part.lower() for part in other[: len(old)]] == old
+            return (*other[: len(old) - 1], name, *other[len(old) :]) if inside else other
+
+        table.cluster_by = [follow(key) for key in table.cluster_by]
+        calls = filter(None, (table.row_filter, *(other.mask for other in table.columns)))
+        for names in (table.partitioned_by, *(call.columns for call in calls)):
+            names[:] = [follow((other,))[0] for other in names]
+        # delta-engine, platform_assumptions.py: the keys on a renamed column go in silence
+        table.keys = [k for k in table.keys if all(follow((c,)) == (c,) for c in k.columns)]
+        if listed := table.properties.get("delta.dataSkippingStatsColumns"):  # seen on Spark
+            paths = (follow(tuple(text.strip().split("."))) for text in listed.split(","))
+            table.properties["delta.dataSkippingStatsColumns"] = ",".join(map(".".join, paths))
+
+    def column_type(self):
+        old, new = self.column.type, read_type(self.reader)
+        rules.check_nothing_depends_on(self.target, self.path)
+        allowed = rules.changes_in_place(self.target, old, new)
+        require(allowed, "DELTA_UNSUPPORTED_ALTER_TABLE_CHANGE_COL_OP", f"{old} to {new}")
+        self._edit_rows(
+            self.path,
+            lambda values, key: values.update({key: row_engine.widen(values[key], old, new)}),
+        )
+        self.column.type = new
+
+    def column_set_not_null(self):
+        self.column.nullable = False
+
+    def column_drop_not_null(self):
+        self.column.nullable = True
+
+    def column_set_default(self):
+        self.column.default = self.reader.until()
+
+    def column_drop_default(self):
+        self.column.default = None
+
+    def column_comment(self):
+        """Apache Spark 4.2: no column, nor a struct and its field, may be named twice."""
+        self.column.comment, paths = self.reader.string() or None, [self.path]
+        while self.reader.accept(","):
+            require(self.target.is_plain_table, "PARSE_SYNTAX_ERROR")
+            paths.append(self.reader.path())
+            self.reader.expect("COMMENT")
+            self.target.column(paths[-1]).comment = self.reader.string() or None
+        named = {tuple(part.lower() for part in path) for path in paths}
+        nested = any(path[:depth] in named for path in named for depth in range(len(path)))
+        require(len(named) == len(paths) and not nested, "NOT_SUPPORTED_CHANGE_SAME_COLUMN")
+
+    def column_first(self):
+        self.target.columns.remove(self.column)
+        self.target.columns.insert(0, self.column)
+
+    def column_after(self):
+        columns = self.target.columns
+        columns.remove(self.column)
+        columns.insert(columns.index(self.target.column([self.reader.name()])) + 1, self.column)

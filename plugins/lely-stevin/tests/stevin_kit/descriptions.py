@@ -1,306 +1,223 @@
-"""How a workspace describes its objects: information_schema, SHOW CREATE TABLE and REST."""
+"""How a workspace describes one object: DESCRIBE, SHOW and REST. All as seen, unless noted."""
 
 import json
-from collections import defaultdict
+import re
+from datetime import datetime
 
-from stevin.model import Array, Check, ForeignKey, Map, PrimaryKey, Struct
-from stevin.model.sqltext import full_name, literal, quote
+from stevin_kit.information_schema import partition_index
+from stevin_kit.securables import plain_name
+from stevin_kit.sql_reader import quote, quote_path
 
-GRANT = "grantor grantee privilege_type is_grantable inherited_from"
-TABLE = "table_catalog table_schema table_name"
-CONSTRAINT = "constraint_catalog constraint_schema constraint_name"
-ROUTINE = (
-    "specific_catalog specific_schema specific_name routine_catalog routine_schema routine_name"
-)
-VOLUME = "volume_catalog volume_schema volume_name"
-#: The last columns of `columns` say this, whatever is true.
-NEVER_FILLED = (None, None, "NO", None, None, None, "NO", None)
-#: Each view's columns, in the order in which `information_schema` fills them.
-VIEWS = {
-    "schemata": "catalog_name schema_name schema_owner comment",
-    "tables": f"{TABLE} table_type data_source_format table_owner comment storage_path",
-    "columns": f"{TABLE} column_name ordinal_position full_data_type is_nullable comment "
-    "partition_index collation_name column_default is_identity identity_generation "
-    "identity_start identity_increment is_generated generation_expression",
-    "views": f"{TABLE} view_definition",
-    "catalog_tags": "catalog_name tag_name tag_value",
-    "schema_tags": "catalog_name schema_name tag_name tag_value",
-    "table_tags": "catalog_name schema_name table_name tag_name tag_value",
-    "volume_tags": "catalog_name schema_name volume_name tag_name tag_value",
-    "column_tags": "catalog_name schema_name table_name column_name tag_name tag_value",
-    "catalog_privileges": f"catalog_name {GRANT}",
-    "schema_privileges": f"catalog_name schema_name {GRANT}",
-    "table_privileges": f"{TABLE} {GRANT}",
-    "volume_privileges": f"{VOLUME} {GRANT}",
-    "routine_privileges": f"{ROUTINE} {GRANT}",
-    "table_constraints": f"{CONSTRAINT} {TABLE} constraint_type",
-    "key_column_usage": f"{CONSTRAINT} {TABLE} column_name ordinal_position "
-    "position_in_unique_constraint",
-    "referential_constraints": f"{CONSTRAINT} unique_constraint_catalog unique_constraint_schema "
-    "unique_constraint_name",
-    "column_masks": f"{TABLE} column_name mask_name using_columns",
-    "row_filters": f"{TABLE} filter_name target_columns",
-    "routines": f"{ROUTINE} routine_type routine_body routine_definition full_data_type "
-    "routine_owner comment",
-    "parameters": "specific_catalog specific_schema specific_name parameter_name "
-    "ordinal_position full_data_type",
-    "volumes": f"{VOLUME} volume_type volume_owner comment storage_location",
-}
+#: Spark's spark.sql.redaction.options.regex and spark.redaction.regex
+_SECRET = re.compile("url|secret|password|token|access[.]?key", re.IGNORECASE)
+_JSON_NAMES = {"tinyint": "byte", "smallint": "short", "int": "integer", "bigint": "long"}
+_FEATURE = "delta.feature."
 
 
 def cell(value):
     """Every value of a result is text, or null."""
     if value is None or isinstance(value, str):
         return value
-    return (
-        json.dumps(value, default=str)
-        if isinstance(value, bool | dict | list | tuple)
-        else str(value)
-    )
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    is_json = isinstance(value, bool | dict | list | tuple)
+    return json.dumps(value, default=str) if is_json else str(value)
 
 
-def information_schema(objects, catalog):
-    rows = defaultdict(list)
-    for it in objects.values():
-        name = it.name.split(".")
-        if name[0] != catalog:
-            continue
-        family = {"view": "table", "function": "routine"}.get(it.kind, it.kind)
-        at = name * 2 if it.kind == "function" else name
-        rows[f"{family}_tags"] += [(*name, *tag) for tag in it.tags.items()]
-        above = objects.get(it.ref.parent) if family == "table" else None
-        for source, grants in (("NONE", it.grants), ("SCHEMA", above.grants if above else {})):
-            for who, held in grants.items():
-                rows[f"{family}_privileges"] += [
-                    (*at, it.owner, who, p.replace(" ", "_"), "NO", source) for p in held
-                ]
-        if it.kind == "schema":
-            rows["schemata"].append((*name, it.owner, it.comment))
-        elif it.kind == "volume":
-            rows["volumes"].append((*name, _placement(it), it.owner, it.comment, it.location))
-        elif it.kind == "function":
-            rows["routines"].append(
-                (*at, "FUNCTION", "SQL", it.body, repr(it.returns), it.owner, it.comment)
-            )
-            rows["parameters"] += [
-                (*name, p.name, n, repr(p.type)) for n, p in enumerate(it.parameters)
-            ]
-        elif it.kind == "view":
-            rows["tables"].append(
-                (*name, "VIEW", "UNKNOWN_DATA_SOURCE_FORMAT", it.owner, it.comment, None)
-            )
-            rows["views"].append((*name, it.query))
-        elif it.kind == "table":
-            _table_rows(it, name, objects, rows)
-    return rows
-
-
-def _placement(it):
-    return "EXTERNAL" if it.location else "MANAGED"
-
-
-def _partition(table, column):
-    return (
-        table.partitioned_by.index(column.name)
-        if column.name in (table.partitioned_by or ())
-        else None
-    )
-
-
-def _table_rows(table, name, objects, rows):
-    rows["tables"].append(
-        (*name, _placement(table), "DELTA", table.owner, table.comment, table.location)
-    )
-    for n, c in enumerate(table.columns):
-        rows["columns"].append(
-            (
-                *name,
-                c.name,
-                n,
-                repr(c.type),
-                "YES" if c.nullable else "NO",
-                c.comment,
-                _partition(table, c),
-                *NEVER_FILLED,
-            )
-        )
-        rows["column_tags"] += [(*name, c.name, *tag) for tag in c.tags.items()]
-        if c.mask:
-            rows["column_masks"].append(
-                (*name, c.name, c.mask.function, ", ".join(c.mask.using_columns) or None)
-            )
-    if table.row_filter:
-        rows["row_filters"].append(
-            (*name, table.row_filter.function, ", ".join(table.row_filter.columns))
-        )
-    for key in _keys(table):
-        own, is_foreign = (*name[:2], key.name), isinstance(key, ForeignKey)
-        parent = objects[key.references].primary_key if is_foreign else None
-        rows["table_constraints"].append((*own, *name, "FOREIGN KEY" if parent else "PRIMARY KEY"))
-        for n, column in enumerate(key.columns):
-            theirs = parent and parent.columns.index(key.referenced_columns[n]) + 1
-            rows["key_column_usage"].append((*own, *name, column, n + 1, theirs))
-        if parent:
-            rows["referential_constraints"].append(
-                (*own, *key.references.split(".")[:2], parent.name)
-            )
-
-
-def _keys(table):
-    return [c for c in table.constraints if not isinstance(c, Check)]
-
-
-def all_properties(table):
-    checks = (c for c in table.constraints if isinstance(c, Check))
+def redacted(properties):
     return {
-        **table.properties,
-        **{f"delta.constraints.{c.name.lower()}": c.expression for c in checks},
+        key: "*********(redacted)" if _SECRET.search(f"{key} {value}") else value
+        for key, value in properties.items()
     }
 
 
 def detail(table, rows):
-    properties = all_properties(table)
-    features = [
-        key.removeprefix("delta.feature.") for key in properties if key.startswith("delta.feature.")
-    ]
+    properties = table.properties
     return {
-        "format": "delta",
+        "format": table.format.lower(),
+        "id": table.id,
         "name": table.name,
-        "partitionColumns": table.partitioned_by or (),
-        "clusteringColumns": table.cluster_by,
+        "description": table.comment,
+        "location": table.location or f"s3://managed/{table.id}",
+        "partitionColumns": table.partitioned_by,
+        "clusteringColumns": [".".join(path) for path in table.cluster_by],
+        "numFiles": min(len(rows), 1),
         "sizeInBytes": 100 * len(rows),
-        "properties": {k: v for k, v in properties.items() if not k.startswith("delta.feature.")},
-        "tableFeatures": features,
+        "properties": {k: v for k, v in properties.items() if not k.startswith(_FEATURE)},
+        "tableFeatures": [k.removeprefix(_FEATURE) for k in properties if k.startswith(_FEATURE)],
         "clusterByAuto": table.cluster_auto,
     }
 
 
-def _shown_name(name):
-    return name if name.isidentifier() else quote(name)  # a reserved word gets no backticks
+def history(log):
+    entries = [
+        {"version": number, "timestamp": version.time, "operation": version.operation}
+        for number, version in enumerate(log)
+    ]
+    return entries[::-1]
+
+
+def extended(table):
+    """The labels are those that dbt-databricks reads (relation_configs/query.py, refresh.py)."""
+    rows = [(column.name, str(column.type), column.comment) for column in table.columns]
+    rows += [("", "", ""), ("# Detailed Table Information", "", ""), ("Type", table.table_type, "")]
+    rows += [("View Text", table.query, "")] if table.query else []
+    if table.pipeline_id:
+        rows += [("", "", ""), ("# Refresh Information", "", "")]
+        rows += [("Refresh Schedule", table.schedule or "MANUAL", "")]
+    return [dict(zip(("col_name", "data_type", "comment"), row, strict=True)) for row in rows]
+
+
+def dropped(table, time):
+    """L/sql-ref-syntax-aux-show-tables-dropped"""
+    names = dict(
+        zip(("catalogName", "schemaName", "tableName"), table.name.split("."), strict=True)
+    )
+    when = f"{time:%Y-%m-%d} AD at {time:%H:%M:%S} UTC"
+    return names | {"tableId": table.id, "tableType": table.table_type.lower(), "deletedAt": when}
+
+
+def show_grants(securable):
+    about = {"ObjectType": securable.kind.upper(), "ObjectKey": securable.name}
+    return [
+        {"Principal": who, "ActionType": privilege, **about}
+        for who, held in securable.grants.items()
+        for privilege in held
+    ]
+
+
+def _shown_text(text):
+    """Spark's escapeSingleQuotedString: it escapes a quote, and not a backslash."""
+    return "'" + text.replace("'", "\\'") + "'"
 
 
 def _shown_type(kind):
-    if isinstance(kind, Struct):
+    if kind.name == "struct":
         return f"STRUCT<{', '.join(_shown_field(field, ': ') for field in kind.fields)}>"
-    if kind.children:
-        return f"{kind.name.upper()}<{', '.join(_shown_type(c.type) for c in kind.children)}>"
-    plain = kind.name in ("string", "varchar") and not kind.collation
-    return kind.text.upper() + " COLLATE UTF8_BINARY" * plain
+    if kind.fields:
+        return f"{kind.name.upper()}<{', '.join(_shown_type(c.type) for c in kind.fields)}>"
+    is_binary = kind.name in ("string", "varchar") and not kind.collation
+    return str(kind).upper() + (" COLLATE UTF8_BINARY" if is_binary else "")
 
 
-def _shown_field(c, between=" "):
-    text = _shown_name(c.name) + between + _shown_type(c.type) + " NOT NULL" * (not c.nullable)
-    if c.generated:
-        text += f" GENERATED ALWAYS AS ( {c.generated} )"
-    if identity := c.identity:
-        text += f" GENERATED {'ALWAYS' if identity.always else 'BY DEFAULT'} AS IDENTITY"
-        text += f" (START WITH {identity.start} INCREMENT BY {identity.increment})"
-    text += f" DEFAULT {c.default}" if c.default else ""
-    text += f" COMMENT {literal(c.comment)}" if c.comment else ""
-    if c.mask:
-        using = ", ".join(c.mask.using_columns)
-        text += f" MASK {full_name(c.mask.function)}" + f" USING COLUMNS({using})" * bool(using)
-    return text
+def _shown_field(column, between=" "):
+    parts = [plain_name(column.name) + between + _shown_type(column.type)]
+    parts += [] if column.nullable else ["NOT NULL"]
+    parts += [f"GENERATED ALWAYS AS ( {column.generated} )"] if column.generated else []
+    if column.identity:
+        always, start, step = column.identity
+        parts += [f"GENERATED {'ALWAYS' if always else 'BY DEFAULT'} AS IDENTITY"]
+        parts += [f"(START WITH {start} INCREMENT BY {step})"]
+    parts += [f"DEFAULT {column.default}"] if column.default else []
+    parts += [f"COMMENT {_shown_text(column.comment)}"] if column.comment else []
+    if mask := column.mask:
+        parts += [f"MASK {quote_path(mask.function)}"]
+        parts += [f"USING COLUMNS({', '.join(mask.columns)})"] if mask.columns else []
+    return " ".join(parts)
+
+
+def _shown_names(names, timeseries=()):
+    marked = (quote(name) + (" TIMESERIES" if name in timeseries else "") for name in names)
+    return f"({', '.join(marked)})"
+
+
+def _shown_key(key):
+    text = f"CONSTRAINT {quote(key.name)} {key.kind} {_shown_names(key.columns, key.timeseries)}"
+    if key.references:
+        text += f" REFERENCES {quote_path(key.references)} {_shown_names(key.referenced_columns)}"
+    return text + (" RELY" if key.rely else "")
 
 
 def show_create(table):
-    def names(columns):
-        return f"({', '.join(map(quote, columns))})"
-
-    entries = [_shown_field(column) for column in table.columns]
-    for key in _keys(table):
-        body = f"PRIMARY KEY {names(key.columns)}"
-        if not isinstance(key, PrimaryKey):
-            body = f"FOREIGN KEY {names(key.columns)} REFERENCES "
-            body += f"{full_name(key.references)} {names(key.referenced_columns)}"
-        entries.append(f"CONSTRAINT {quote(key.name)} {body}" + " RELY" * bool(key.rely))
-    row_filter = table.row_filter
-    properties = ",\n  ".join(
-        f"{literal(k)} = {literal(v)}" for k, v in sorted(all_properties(table).items())
-    )
+    entries = [*map(_shown_field, table.columns), *map(_shown_key, table.keys)]
+    pairs = sorted(redacted(table.properties).items())
+    properties = ",\n  ".join(f"{_shown_text(k)} = {_shown_text(v)}" for k, v in pairs)
+    keys = ", ".join(".".join(map(plain_name, path)) for path in table.cluster_by)
+    call = table.row_filter
     lines = [
         f"CREATE TABLE {table.name} (\n  " + ",\n  ".join(entries) + ")",
-        "USING delta",
-        row_filter
-        and f"WITH ROW FILTER {full_name(row_filter.function)} ON {names(row_filter.columns)}",
-        table.partitioned_by and f"PARTITIONED BY {names(table.partitioned_by)}",
-        "CLUSTER BY AUTO"
-        if table.cluster_auto
-        else table.cluster_by and f"CLUSTER BY {names(table.cluster_by)}",
-        table.comment and f"COMMENT {literal(table.comment)}",
-        table.location and f"LOCATION {literal(table.location)}",
+        f"USING {table.format.lower()}",
+        table.collation and f"DEFAULT COLLATION {table.collation}",
+        call and f"WITH ROW FILTER {quote_path(call.function)} ON {_shown_names(call.columns)}",
+        table.partitioned_by and f"PARTITIONED BY {_shown_names(table.partitioned_by)}",
+        "CLUSTER BY AUTO" if table.cluster_auto else keys and f"CLUSTER BY ({keys})",
+        table.comment and f"COMMENT {_shown_text(table.comment)}",
+        table.location and f"LOCATION {_shown_text(table.location)}",
         f"TBLPROPERTIES (\n  {properties})",
     ]
     return "\n".join(filter(None, lines))
 
 
-def _field_json(c):
+def _field_json(column):
+    """A field of a Delta schema (delta-io/delta, PROTOCOL.md)."""
     notes = {
-        "comment": c.comment,
-        "delta.generationExpression": c.generated,
-        "CURRENT_DEFAULT": c.default,
+        "comment": column.comment,
+        "delta.generationExpression": column.generated,
+        "CURRENT_DEFAULT": column.default,
     }
-    if c.identity:
-        notes["delta.identity.start"], notes["delta.identity.step"] = (
-            c.identity.start,
-            c.identity.increment,
-        )
-        notes["delta.identity.allowExplicitInsert"] = not c.identity.always
-    metadata = {key: value for key, value in notes.items() if value is not None}
+    if column.identity:
+        always, notes["delta.identity.start"], notes["delta.identity.step"] = column.identity
+        notes["delta.identity.allowExplicitInsert"] = not always
+    if column.type.collation:
+        notes["__COLLATIONS"] = {column.name: f"spark.{column.type.collation}"}
     return {
-        "name": c.name,
-        "type": _type_json(c.type),
-        "nullable": c.nullable,
-        "metadata": metadata,
+        "name": column.name,
+        "type": _type_json(column.type),
+        "nullable": column.nullable,
+        "metadata": {key: value for key, value in notes.items() if value is not None},
     }
 
 
 def _type_json(kind):
-    if isinstance(kind, Struct):
+    inner = [_type_json(field.type) for field in kind.fields if kind.name != "struct"]
+    if kind.name == "struct":
         return {"type": "struct", "fields": [_field_json(field) for field in kind.fields]}
-    if isinstance(kind, Array):
-        return {"type": "array", "elementType": _type_json(kind.element), "containsNull": True}
-    if isinstance(kind, Map):
-        return {"type": "map", "keyType": _type_json(kind.key), "valueType": _type_json(kind.value)}
-    return {"int": "integer", "bigint": "long"}.get(kind.name, kind.text)
+    if kind.name == "array":
+        return {"type": "array", "elementType": inner[0], "containsNull": True}
+    if kind.name == "map":
+        return {"type": "map", "keyType": inner[0], "valueType": inner[1]}
+    return _JSON_NAMES.get(kind.name, str(kind).partition(" collate")[0])
 
 
-def table_info(it):
-    info = {
-        "name": it.name.rpartition(".")[2],
-        "full_name": it.name,
-        "owner": it.owner,
-        "comment": it.comment,
-    }
-    if it.kind == "view":
-        return info | {
-            "table_type": "VIEW",
-            "view_definition": it.query,
-            "properties": dict(it.properties),
-        }
+def _without_nulls(fields):
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def table_info(table):
+    """`TableInfo` of the SDK, as the list gives it."""
     columns = [
         {
-            "name": c.name,
-            "position": n,
-            "type_text": repr(c.type),
-            "type_json": json.dumps(_field_json(c)),
-            "nullable": c.nullable,
-            "comment": c.comment,
-            "partition_index": _partition(it, c),
+            "name": column.name,
+            "position": position,
+            "type_text": str(column.type),
+            "type_json": json.dumps(_field_json(column)),
+            "nullable": column.nullable,
+            "comment": column.comment,
+            "partition_index": partition_index(table, column),
         }
-        for n, c in enumerate(it.columns)
+        for position, column in enumerate(table.columns)
     ]
-    properties = all_properties(it) | {"delta.lastUpdateVersion": "0"}
-    properties |= (
-        {"clusteringColumns": json.dumps([[name] for name in it.cluster_by])}
-        if it.cluster_by
-        else {}
-    )
-    properties |= {"clusterByAuto": "true"} if it.cluster_auto else {}
-    return info | {
-        "table_type": _placement(it),
-        "data_source_format": "DELTA",
-        "storage_location": it.location or "s3://managed/somewhere",
-        "columns": [{key: value for key, value in c.items() if value is not None} for c in columns],
-        "properties": properties,
+    info = {
+        "name": table.name.rpartition(".")[2],
+        "full_name": table.name,
+        "table_id": table.id,
+        "table_type": table.table_type,
+        "owner": table.owner,
+        "comment": table.comment,
+        "columns": list(map(_without_nulls, columns)),
+        "properties": dict(table.properties),
+        "view_definition": table.query,
+        "pipeline_id": table.pipeline_id,
     }
+    if table.kind == "table":
+        is_iceberg = table.format == "ICEBERG"  # only `securable_kind` tells it from Delta
+        info["securable_kind"] = "TABLE_DELTA_ICEBERG_MANAGED" if is_iceberg else None
+        info["data_source_format"] = "DELTA" if is_iceberg else table.format
+        info["storage_location"] = table.location or f"s3://managed/{table.id}"
+        clustering = {
+            "clusteringColumns": json.dumps(table.cluster_by) if table.cluster_by else None,
+            "clusterByAuto": "true" if table.cluster_auto else None,
+            "collation": table.collation,
+        }
+        info["properties"] |= _without_nulls(clustering) | {"delta.lastUpdateVersion": "0"}
+    return _without_nulls(info)

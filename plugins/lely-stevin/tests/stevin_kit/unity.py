@@ -1,425 +1,345 @@
-"""Unity Catalog and Delta in memory, as far as the documented behaviour goes.
+"""Unity Catalog in memory: its objects, who may do what, and the statements that reach them.
 
-It reads SQL text, never stevin's operations. It does share stevin's model, its DDL reader and its
-expression evaluator; the tests on Spark check those against a real engine.
+The stand-in imports nothing from stevin, so that it can disagree with it. rules.py says how sources
+are cited.
 """
 
 import re
-import sqlite3
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from stevin.backends.lakehouse.evaluator import dml
-from stevin.backends.lakehouse.evaluator.casts import cast
-from stevin.backends.lakehouse.evaluator.compiler import Compiler
-from stevin.model import Catalog, Check, Column, Ref, Table, evolve, relations
-from stevin.model import operations as op
-from stevin.model.sqltext import Cursor, SqlSyntaxError, dotted, names_in, quote
-from stevin.model.types import everywhere, find, walk
-from stevin.sql import ddl
-from stevin_kit import descriptions
-from stevin_kit.alterations import (
-    check_alteration,
-    check_table,
-    children_of,
-    read_alteration,
-    require,
-    reshaped_row,
+from stevin_kit import (
+    creations,
+    descriptions,
+    information_schema,
+    policies,
+    row_engine,
+    rules,
+    writes,
 )
+from stevin_kit.alterations import Alteration
+from stevin_kit.securables import Securable, key_of, principal, read_name
+from stevin_kit.sql_reader import Reader, Unknown, require
 
 USER = "dev@example.com"
-NEW_TABLE = {"delta.enableDeletionVectors": "true", "delta.feature.deletionVectors": "supported"}
-ONLY_IN_CATALOG = (
-    op.Grant,
-    op.Revoke,
-    op.SetOwner,
-    op.SetTags,
-    op.UnsetTags,
-    op.SetMask,
-    op.SetRowFilter,
-    op.Rename,
-)
-
-
-class Unknown(Exception):
-    """A statement that the stand-in cannot read."""
+#: The group that owns the metastore.
+ADMINS = "metastore admins"
+#: By the words that name it in a statement: its kind, and what reads its CREATE.
+_KINDS = {
+    "MATERIALIZED VIEW": ("table", creations.pipeline_table),
+    "STREAMING TABLE": ("table", creations.pipeline_table),
+    "TABLE": ("table", creations.table),
+    "VIEW": ("view", creations.view),
+    "FUNCTION": ("function", creations.function),
+    "VOLUME": ("volume", creations.place),
+    "SCHEMA": ("schema", creations.place),
+    "CATALOG": ("catalog", creations.place),
+}
 
 
 class Version(NamedTuple):
     operation: str
-    table: Table
+    table: Securable
     #: Each by column name in lower case.
     rows: list
+    time: datetime
 
 
 class Unity:
     def __init__(self, catalog="main"):
-        self.objects = {catalog: Catalog(name=catalog, owner=USER)}
+        self.objects = {catalog: Securable("catalog", catalog, USER)}
         self.logs = {}
-        #: By table: the names of its attribute-based policies.
-        self.policies = {}
-        #: By name: each policy as REST describes it.
-        self.policy_details = {}
-        self.dropped = {}
+        #: The caller. Take ADMINS out of its groups, and privileges count.
+        self.user, self.groups = USER, {"account users", ADMINS}
+        #: Where short names are looked up, unless a request says otherwise.
+        self.namespace = ("workspace", "default")
+        self.runtime = (18, 2)
+        #: Each attribute-based policy, as REST describes it.
+        self.policies = []
+        #: By key: the values that it may have, if it has a list.
+        self.governed_tags = {}
+        #: Each is a table, its log, and when it was dropped.
+        self.dropped = []
         self._databases = {}
 
     def rows(self, name):
         return self.logs[name][-1].rows
 
-    def execute(self, sql):
-        if found := re.search(r"`?(\w+)`?\.`?information_schema", sql):
-            return self._information(found[1], sql)
-        cursor = Cursor(sql)
-        try:
-            verb = getattr(self, f"do_{cursor.name().lower()}", None)
-            if verb is None:
-                raise Unknown("this verb")
-            result = verb(cursor)
-            cursor.end()
-        except SqlSyntaxError as error:
-            raise Unknown(str(error)) from error
-        return result
-
-    def _information(self, catalog, sql):
-        require(catalog in self.objects, "TABLE_OR_VIEW_NOT_FOUND")
-        if catalog not in self._databases:
-            database = self._databases[catalog] = sqlite3.connect(
-                ":memory:", check_same_thread=False
-            )
-            database.row_factory, rows = (
-                sqlite3.Row,
-                descriptions.information_schema(self.objects, catalog),
-            )
-            for view, columns in descriptions.VIEWS.items():
-                database.execute(f"CREATE TABLE {view} ({columns.replace(' ', ', ')})")
-                database.executemany(
-                    f"INSERT INTO {view} VALUES ({', '.join('?' for _ in columns.split())})",
-                    rows[view],
-                )
-        try:
-            plain = re.sub(r"`?\w+`?\.`?information_schema`?\.", "", sql)
-            return [dict(row) for row in self._databases[catalog].execute(plain)]
-        except sqlite3.Error as error:
-            raise Unknown(str(error)) from error
-
     def get(self, kind, name):
-        found = self.objects.get(Ref(kind, name).key)
-        require(
-            found,
-            "TABLE_OR_VIEW_NOT_FOUND" if kind in ("table", "view") else f"{kind.upper()}_NOT_FOUND",
-        )
-        return found
+        securable = self.objects.get(key_of(kind, name))
+        missing = "TABLE_OR_VIEW" if kind in ("table", "view") else kind.upper()
+        require(securable, f"{missing}_NOT_FOUND", name)
+        return securable
 
-    def named(self, cursor, kind=None):
-        return self.get(kind or ddl.read_kind(cursor), cursor.object_name())
-
-    def put(self, it):
-        self.objects[it.key] = it
+    def put(self, securable):
+        self.objects[securable.key] = securable
         self._databases.clear()
 
     def commit(self, operation, table, rows):
-        check_table(table, self.objects)
-        rules = [c.expression for c in table.constraints if isinstance(c, Check)]
-        rules += [
-            f"{dotted(path)} IS NOT NULL" for path, c in walk(table.columns) if not c.nullable
-        ]
-        for rule in rules if rows else ():
-            require(
-                all(map(Compiler(table.columns).text(rule).of, rows)), "DELTA_VIOLATE_CONSTRAINT"
-            )
-        self.logs.setdefault(table.name, []).append(Version(operation, table, rows))
+        rules.check_table(table, self.objects)
+        row_engine.check_rows(self, table, rows) if rows else None
+        version = Version(operation, table, rows, datetime.now(UTC))
+        self.logs.setdefault(table.name, []).append(version)
         self.put(table)
 
-    def do_begin(self, cursor):
-        while not cursor.accept("END"):
-            self.execute(cursor.until(";"))
-            cursor.expect(";")
+    def drop_keys_to(self, name):
+        for child, key in rules.children_of(name, self.objects):
+            child = self.objects[child.key].copy()
+            child.keys.remove(key)
+            self.put(child)
 
-    def _create_policy(self, cursor):
-        name = cursor.name()
-        cursor.expect("ON")
-        on = self.named(cursor)
-        kind = f"{cursor.name()}_{cursor.name()}"
-        function = self.named(cursor, "function").name
-        cursor.expect("TO")
-        self.policy_details[name] = {
-            "name": name,
-            "policy_type": f"POLICY_TYPE_{kind}",
-            "on_securable_type": on.kind.upper(),
-            "on_securable_fullname": on.name,
-            kind.lower(): {"function_name": function},
-            "to_principals": [cursor.name()],
-            "except_principals": [cursor.name()] if cursor.accept("EXCEPT") else [],
-        }
-        cursor.expect("FOR TABLES")
-        if cursor.accept("MATCH COLUMNS"):
-            cursor.until()
-        self.policies.setdefault(on.name, []).append(name)
+    def protection_of(self, table):
+        return policies.protection_of(self, table)
 
-    def policies_on(self, name):
-        names = (*self.policies.get(name, ()), *self.policies.get(name.rpartition(".")[0], ()))
-        return [self.policy_details.get(it, {"name": it}) for it in names]
+    @property
+    def is_admin(self):
+        return ADMINS in self.groups
 
-    def do_create(self, cursor):
-        if cursor.accept("POLICY"):
-            self._create_policy(cursor)
+    def acts_as(self, name):
+        return name == self.user or name in self.groups
+
+    def lineage(self, securable):
+        """The object, its schema and its catalog."""
+        above = self.objects.get(securable.parent)
+        return [securable, *(self.lineage(above) if above else ())]
+
+    def may(self, privilege, securable):
+        """Privileges are inherited. ALL PRIVILEGES leaves out MANAGE (L/sql-ref-privileges)."""
+        enough = {privilege} | (set() if privilege == "MANAGE" else {"ALL PRIVILEGES"})
+        granted = (
+            self.acts_as(who) and enough & set(held)
+            for holder in self.lineage(securable)
+            for who, held in holder.grants.items()
+        )
+        return self.is_admin or self.acts_as(securable.owner) or any(granted)
+
+    def need(self, privilege, securable):
+        require(  # github.com/dbt-labs/dbt-fusion/issues/500 has the two lines
+            self.may(privilege, securable),
+            "INSUFFICIENT_PERMISSIONS",
+            f"Insufficient privileges:\nUser does not have permission {privilege} on "
+            f"{securable.kind.title()} '{securable.name}'. SQLSTATE: 42501",
+        )
+
+    def execute(self, sql):
+        if match := re.search(r"`?(\w+)`?\.`?information_schema", sql):
+            require(match[1] in self.objects, "TABLE_OR_VIEW_NOT_FOUND", match[1])
+            key = (match[1], self.user, *sorted(self.groups))
+            if key not in self._databases:
+                self._databases[key] = information_schema.database(self, match[1])
+            return information_schema.query(self._databases[key], sql)
+        reader = Reader(sql)
+        result = self._statement(reader)
+        reader.accept(";")
+        if not reader.done:
+            reader.fail("the end")
+        return result
+
+    def _statement(self, reader):
+        if reader.sees("SELECT", "WITH"):
+            return row_engine.select(self, reader.until())
+        verb = getattr(self, f"do_{reader.name().lower()}", None)
+        if verb is None:
+            raise Unknown("this verb")
+        return verb(reader)
+
+    def named(self, reader, kind=None):
+        return self.get(kind or _KINDS[reader.expect(*_KINDS)][0], read_name(reader))
+
+    def do_begin(self, reader):
+        """Not atomic: what ran before a failure stays (L/control-flow/compound-stmt)."""
+        while not reader.accept("END"):
+            self._statement(reader)
+            reader.expect(";")
+
+    def do_create(self, reader):
+        replaces = reader.accept("OR REPLACE", "OR REFRESH")
+        if reader.accept("POLICY"):
+            self.policies.append(policies.read_policy(self, reader))
             return
-        again = Cursor(cursor.text)
-        replaces, if_new = again.sees("OR REPLACE", 1), again.sees("IF NOT EXISTS", 2)
-        it = replace(ddl.read_create(again), owner=USER)
-        rest, old = again.text[again.next.start :], self.objects.get(it.key)
-        cursor.until()
-        if it.ref.parent:
-            self.get("schema" if "." in it.ref.parent else "catalog", it.ref.parent)
-        if old and if_new:
+        if reader.accept("GOVERNED TAG"):
+            key = reader.name()
+            self.governed_tags[key] = (
+                reader.listed(reader.string) if reader.accept("VALUES") else []
+            )
             return
-        require(replaces or not old, "TABLE_OR_VIEW_ALREADY_EXISTS")
-        for name in names_in(getattr(it, "query", None) or getattr(it, "body", "")):
-            known = {".".join(name), f"function:{'.'.join(name)}"} & self.objects.keys()
-            require(len(name) != 3 or known, "TABLE_OR_VIEW_NOT_FOUND")
-        if it.kind != "table":
-            self.put(it)
-        elif again.accept("SHALLOW CLONE"):
-            source = self.named(again, "table")
-            again.expect("TBLPROPERTIES")
-            properties = {**source.properties, **ddl.read_pairs(again)}
-            self.commit(
-                "CLONE",
-                replace(it, columns=source.columns, properties=properties),
-                self.rows(source.name),
+        reader.accept("EXTERNAL")
+        words, if_new = reader.expect(*_KINDS), reader.accept("IF NOT EXISTS")
+        kind, create = _KINDS[words]
+        new = Securable(kind, read_name(reader), self.user)
+        new.table_type = words.replace(" ", "_") if " " in words else None
+        if new.parent:  # before IF NOT EXISTS: github.com/databricks/dbt-databricks/issues/464
+            parent = self.get("schema" if "." in new.parent else "catalog", new.parent)
+            self.need(
+                f"CREATE {'TABLE' if words in ('VIEW', 'STREAMING TABLE') else words}", parent
             )
-        elif again.accept("AS SELECT"):
-            self._replace(it, old, again)
-        elif rest:
-            raise Unknown(rest)
-        else:
-            require(
-                not any(isinstance(c, Check) for c in it.constraints), "ONLY_KEYS_IN_CREATE_TABLE"
-            )
-            self.commit("CREATE TABLE", _as_created(it), [])
+        if old := self.objects.get(new.key):
+            if if_new:
+                reader.until()
+                return
+            exists = "TABLE_OR_VIEW" if kind in ("table", "view") else kind.upper()
+            require(replaces, f"{exists}_ALREADY_EXISTS", new.name)
+            same = old.kind == kind and bool(old.pipeline_id) == bool(new.table_type)
+            require(same, "WRONG_COMMAND_FOR_OBJECT_TYPE", f"it is a {old.table_type}")
+            self.need("MANAGE", old)
+        create(self, reader, new, old)
 
-    def _replace(self, new, old, cursor):
-        """It keeps grants, owner and tags, and the comments of columns copied as they are."""
-        require(
-            not (old.cluster_by and new.partitioned_by), "DELTA_CLUSTERING_TO_PARTITIONED_TABLE"
-        )
-        columns, values = [], {}
-        while not cursor.accept("FROM"):
-            cursor.accept(",")
-            text = cursor.until(",", "AS", "FROM")
-            value, is_computed = Compiler(old.columns).text(text), cursor.accept("AS")
-            was = find(old.columns, (cursor.name() if is_computed else Cursor(text).name(),))
-            column = Column(was.name, value.type, tags=was.tags) if is_computed else was
-            columns.append(
-                everywhere(replace(column, default=None), lambda c: replace(c, nullable=True))
-            )
-            values[was.name.lower()] = value.of
-        rows = [
-            {name: of(row) for name, of in values.items()}
-            for row in self.rows(cursor.object_name())
-        ]
-        features = {k: v for k, v in old.properties.items() if k.startswith("delta.feature.")}
-        new = replace(
-            new,
-            columns=tuple(columns),
-            properties=features | dict(new.properties),
-            tags=old.tags,
-            grants=old.grants,
-            owner=old.owner,
-        )
-        self.commit("CREATE OR REPLACE TABLE AS SELECT", _as_created(new), rows)
-        self._unlink(new.name)
-
-    def _unlink(self, name):
-        for child, key in children_of(name, self.objects):
-            self.put(evolve(self.objects[child.key], op.DropConstraint(key)))
-
-    def do_drop(self, cursor):
-        it = self.named(cursor)
-        for other in [*self.objects.values()] if cursor.accept("CASCADE") else ():
-            if other.ref.parent == it.name:
-                del self.objects[other.key]
-                self.logs.pop(other.key, None)
-        require(
-            all(other.ref.parent != it.name for other in self.objects.values()), "SCHEMA_NOT_EMPTY"
-        )
-        self._unlink(it.name)
-        del self.objects[it.key]
-        self.dropped[it.key] = it, self.logs.pop(it.key, None)
+    def do_drop(self, reader):
+        words, if_exists = reader.expect(*_KINDS), reader.accept("IF EXISTS")
+        kind, name = _KINDS[words][0], read_name(reader)
+        cascades = reader.accept("CASCADE")
+        if if_exists and key_of(kind, name) not in self.objects:
+            return
+        target = self.get(kind, name)
+        is_materialized = target.table_type == "MATERIALIZED_VIEW"
+        right = target.kind == kind and is_materialized == (words == "MATERIALIZED VIEW")
+        require(right, "WRONG_COMMAND_FOR_OBJECT_TYPE", f"it is a {target.table_type}")
+        self.need("MANAGE", target)
+        inside = [other for other in self.objects.values() if other.parent == name]
+        require(cascades or not inside, "SCHEMA_NOT_EMPTY")
+        if target.pipeline_id:
+            pipeline = target.pipeline_id.replace("-", "_")
+            inside = [other for other in self.objects.values() if pipeline in other.name]
+        self.drop_keys_to(name)
+        if target.is_plain_table:
+            self.dropped.append((target, self.logs[name], datetime.now(UTC)))
+        for gone in (*inside, target):
+            del self.objects[gone.key]
+            self.logs.pop(gone.key, None)
         self._databases.clear()
 
-    def do_undrop(self, cursor):
-        cursor.expect("TABLE")
-        table, log = self.dropped.pop(cursor.object_name())
-        self.logs[table.name] = log
+    def do_undrop(self, reader):
+        """L/sql-ref-syntax-ddl-undrop-table: by name it is the latest, and keys do not return."""
+        reader.expect("TABLE")
+        wanted = reader.string() if reader.accept("WITH ID") else read_name(reader)
+        matches = [entry for entry in self.dropped if wanted in (entry[0].id, entry[0].name)]
+        require(matches, "TABLE_OR_VIEW_NOT_FOUND", wanted)
+        table, log = matches[-1][0].copy(), matches[-1][1]
+        require(table.name not in self.objects, "TABLE_OR_VIEW_ALREADY_EXISTS", table.name)
+        self.dropped.remove(matches[-1])
+        table.keys, self.logs[table.name] = [], log
         self.put(table)
 
-    def do_alter(self, cursor):
-        it = self.named(cursor)
-        if it.kind == "view" and cursor.accept("AS"):
-            self.put(replace(it, query=cursor.until()))
-        else:
-            self.change(it, read_alteration(cursor, it))
-
-    def do_comment(self, cursor):
-        cursor.expect("ON")
-        it = self.named(cursor)
-        cursor.expect("IS")
-        self.change(it, op.SetComment(None if cursor.accept("NULL") else cursor.string()))
-
-    def do_grant(self, cursor, kind=op.Grant, word="TO"):
-        privileges = ddl.read_privileges(cursor)
-        cursor.expect("ON")
-        it = self.named(cursor)
-        cursor.expect(word)
-        require(set(privileges) <= set(relations.PRIVILEGES[it.kind]), "INVALID_PRIVILEGE")
-        self.change(it, kind(relations.principal(cursor.name()), privileges))
-
-    def do_revoke(self, cursor):
-        self.do_grant(cursor, op.Revoke, "FROM")
-
-    def change(self, it, operation):
-        new = evolve(it, operation)
-        if it.kind == "table":
-            check_alteration(it, operation, self.objects)
-            check_table(new, self.objects)
-        if isinstance(operation, op.Rename):
-            require(new.name not in self.objects, "TABLE_OR_VIEW_ALREADY_EXISTS")
-            require(not children_of(it.name, self.objects), "TABLE_HAS_CHILDREN")
-            self.logs[new.name] = self.logs.pop(self.objects.pop(it.name).name)
-        if it.kind != "table" or isinstance(operation, ONLY_IN_CATALOG):
-            self.put(new)
+    def do_alter(self, reader):
+        words = reader.expect(*_KINDS)
+        old = self.named(reader, _KINDS[words][0])
+        self.need("MANAGE", old)
+        new = old.copy()
+        if words == "VIEW" and old.kind == "view" and reader.accept("AS"):
+            new.columns = []
+            creations.define_view(self, reader, new)
             return
-        renames = (
-            {operation.to: operation.path[-1]} if isinstance(operation, op.RenameColumn) else {}
-        )
-        rows = [reshaped_row(row, it.columns, new.columns, renames) for row in self.rows(it.name)]
-        self.commit("CHANGE COLUMN", new, rows)
+        rows = self.rows(old.name) if old.kind == "table" else []
+        alteration = Alteration(self, words, new, rows, reader)
+        if new.name != old.name:
+            require(new.name not in self.objects, "TABLE_OR_VIEW_ALREADY_EXISTS", new.name)
+            require(not rules.children_of(old.name, self.objects), "TABLE_HAS_CHILDREN")
+            self.logs[new.name] = self.logs.pop(self.objects.pop(old.name).name, [])
+        if alteration.operation:
+            self.commit(alteration.operation, new, alteration.rows)
+            return
+        if new.kind == "table":
+            rules.check_table(new, self.objects)
+        self.put(new)
 
-    def do_select(self, cursor):
-        items = []
-        while not cursor.accept("FROM"):
-            cursor.accept(",")
-            text = cursor.until(",", "AS", "FROM")
-            items.append((text, cursor.name() if cursor.accept("AS") else text.strip("`")))
-        table = self.named(cursor, "table")
-        compile_, rows = Compiler(table.columns).text, self.rows(table.name)
-        if cursor.accept("WHERE"):
-            rows = list(filter(compile_(cursor.until("ORDER", "LIMIT")).of, rows))
-        if cursor.accept("ORDER BY"):
-            rows = sorted(
-                rows, key=compile_(quote(cursor.name())).of, reverse=cursor.accept("DESC")
-            )
-        rows = rows[: cursor.integer()] if cursor.accept("LIMIT") else rows
-        if items[0][0].startswith("count_if"):
-            return [{name: len(list(filter(compile_(text[8:]).of, rows))) for text, name in items}]
-        items = [(quote(c.name), c.name) for c in table.columns] if items[0][0] == "*" else items
-        return [{name: compile_(text).of(row) for text, name in items} for row in rows]
+    def do_comment(self, reader):
+        reader.expect("ON")
+        words = reader.expect("COLUMN", "TABLE", "VIEW", "VOLUME", "SCHEMA", "CATALOG")
+        path = reader.path()
+        name = ".".join(path[:3]).lower()
+        target = self.get("table" if words == "COLUMN" else _KINDS[words][0], name).copy()
+        self.need("MANAGE", target)
+        # github.com/dbeaver/dbeaver/issues/19540
+        require(words == "COLUMN" or target.kind == words.lower(), "EXPECT_TABLE_NOT_VIEW")
+        reader.expect("IS")
+        comment = None if reader.accept("NULL") else reader.string() or None
+        (target.column(path[3:]) if words == "COLUMN" else target).comment = comment
+        if target.is_plain_table:
+            self.commit("SET TBLPROPERTIES", target, self.rows(name))
+        else:
+            self.put(target)
 
-    def do_update(self, cursor):
-        cursor.accept("FROM")
-        self._write(self.named(cursor, "table"), _with_intervals(cursor.text))
-        while not cursor.done:
-            cursor.take()
+    def do_grant(self, reader, word="TO"):
+        listed = reader.until("ON").upper().replace("_", " ").split(",")
+        privileges = {" ".join(privilege.split()) for privilege in listed}
+        reader.expect("ON")
+        target = self.named(reader).copy()
+        self.need("MANAGE", target)
+        rules.check_privileges(target, privileges)
+        reader.expect(word)
+        who = principal(reader.name())
+        held = set(target.grants.pop(who, ()))
+        if held := held | privileges if word == "TO" else held - privileges:
+            target.grants[who] = tuple(sorted(held))
+        self.put(target)
 
-    do_delete = do_update
+    def do_revoke(self, reader):
+        self.do_grant(reader, "FROM")
 
-    def do_insert(self, cursor):
-        overwrites = cursor.name().upper() == "OVERWRITE"
-        sql = cursor.text.replace("OVERWRITE", "INTO", overwrites)
-        if found := re.fullmatch(r"(INSERT INTO \S+) SELECT (.*)", sql, re.S):  # the original's way
-            sql = f"{found[1]} VALUES ({found[2]})".replace("current_user()", "'dev@example.com'")
-        self._write(self.named(cursor, "table"), sql, overwrites)
-        cursor.until()
+    def _written(self, reader):
+        table = self.named(reader, "table")
+        require(table.is_plain_table, "UNSUPPORTED_OPERATION", f"it is a {table.table_type}")
+        self.need("MODIFY", table)
+        return table
 
-    def _write(self, table, sql, overwrites=False):
-        writing, compile_ = dml.writing(sql, table), Compiler(table.columns).text
-        values = {name: compile_(text).of for name, text in writing.values.items()}
-        old = filter(compile_(writing.keep).of, [] if overwrites else self.rows(table.name))
-        rows = [row | {name: of(row) for name, of in values.items()} for row in old]
-        for given in writing.inserts:
-            row = {}
-            for c in sorted(table.columns, key=lambda c: bool(c.generated)):
-                number = c.identity and str(c.identity.start + len(rows) * c.identity.increment)
-                text = given.get(c.name.lower()) or number or c.generated or c.default or "NULL"
-                row[c.name.lower()] = cast(compile_(text), c.type).of(row)
-            rows.append(row)
-        self.commit("WRITE", table, rows)
+    def do_insert(self, reader):
+        overwrites = reader.expect("INTO", "OVERWRITE") == "OVERWRITE"
+        reader.accept("TABLE")
+        table = self._written(reader)
+        self.commit("WRITE", table, writes.insert(self, reader, table, overwrites))
 
-    def do_merge(self, cursor):
-        """Only those that take a lock: ours, and the original's, which just makes the row."""
-        cursor.expect("INTO")
-        name = self.named(cursor, "table").name
-        found = re.search(
-            r"SELECT (\S+) AS id.*?(?:WHEN MATCHED AND (.*) THEN UPDATE (.*) )?"
-            r"WHEN NOT MATCHED THEN INSERT (.*)",
-            cursor.until(),
-        )
-        target, free, update, insert = found.groups()
-        if not self.execute(f"SELECT id FROM {name} WHERE id = {target}"):
-            values = re.sub(r"\w+\.id\b", lambda _: target, insert)
-            self.execute(_with_intervals(f"INSERT INTO {name} {values}"))
-        elif update:
-            self.execute(
-                f"UPDATE {name} {update} WHERE id = {target} AND {free.replace('held.', '')}"
-            )
+    def do_update(self, reader):
+        table = self._written(reader)
+        self.commit("UPDATE", table, writes.update(self, reader, table))
 
-    def do_restore(self, cursor):
-        table = self.named(cursor)
-        cursor.expect("TO VERSION AS OF")
-        _, then, rows = self.logs[table.name][cursor.integer()]
-        self.commit(
-            "RESTORE", replace(then, name=table.name, tags=table.tags, grants=table.grants), rows
-        )
+    def do_delete(self, reader):
+        reader.expect("FROM")
+        table = self._written(reader)
+        self.commit("DELETE", table, writes.delete(self, reader, table))
 
-    def do_describe(self, cursor):
-        what, table = cursor.name().upper(), self.named(cursor, "table")
+    def do_merge(self, reader):
+        reader.expect("INTO")
+        table = self._written(reader)
+        self.commit("MERGE", table, writes.merge(self, reader, table))
+
+    def do_refresh(self, reader):
+        require(self.named(reader).pipeline_id, "WRONG_COMMAND_FOR_OBJECT_TYPE")
+        reader.accept("FULL", "ASYNC", "SYNC")
+
+    def do_restore(self, reader):
+        """Seen: columns, types and rows come back. Tags and grants are not in the log."""
+        table = self.named(reader)
+        reader.expect("TO VERSION AS OF")
+        version = self.logs[table.name][reader.integer()]
+        then = version.table.copy()
+        then.name, then.tags, then.grants = table.name, table.tags, table.grants
+        self.commit("RESTORE", then, version.rows)
+
+    def do_describe(self, reader):
+        what = reader.expect("DETAIL", "HISTORY", "TABLE EXTENDED", "EXTENDED")
+        table = self.named(reader, "table")
+        if "EXTENDED" in what:
+            return descriptions.extended(table)
+        is_delta = table.is_plain_table or table.table_type == "STREAMING_TABLE"
+        require(is_delta, "EXPECT_TABLE_NOT_VIEW.NO_ALTERNATIVE")  # seen
         if what == "DETAIL":
             return [descriptions.detail(table, self.rows(table.name))]
-        require(
-            not table.protected,
-            "ROW_LEVEL_SECURITY_COLUMN_MASK_FEATURE_NOT_SUPPORTED.DESCRIBE_HISTORY",
-        )
-        cursor.expect("LIMIT")
-        log = [
-            {"version": n, "operation": v.operation} for n, v in enumerate(self.logs[table.name])
-        ]
-        return log[::-1][: cursor.integer()]
+        # Documented as refused for a masked table, and seen to work.
+        log = descriptions.history(self.logs[table.name])
+        return log[: reader.integer()] if reader.accept("LIMIT") else log
 
-    def do_show(self, cursor):
-        if cursor.accept("CREATE"):
-            return [{"createtab_stmt": descriptions.show_create(self.named(cursor))}]
-        if cursor.accept("TBLPROPERTIES"):
-            return [
-                {"key": k, "value": v} for k, v in self.named(cursor, "table").properties.items()
-            ]
-        cursor.expect("EFFECTIVE POLICIES ON")
-        return [
-            {
-                "Policy Name": it["name"],
-                "Policy Type": it.get("policy_type", "").removeprefix("POLICY_TYPE_"),
-                **{key: it.get(key) for key in ("on_securable_type", "on_securable_fullname")},
-            }
-            for it in self.policies_on(self.named(cursor).name)
-        ]
-
-
-def _with_intervals(sql):
-    def moment(found):
-        return f"TIMESTAMP '{datetime.now(UTC) + timedelta(**{found[2].lower(): float(found[1])})}'"
-
-    return re.sub(r"current_timestamp\(\) \+ INTERVAL (\S+) (SECONDS|MINUTES)", moment, sql)
-
-
-def _as_created(table):
-    prefix, properties = "delta.constraints.", NEW_TABLE | dict(table.properties)
-    checks = [
-        Check(k.removeprefix(prefix), properties.pop(k))
-        for k in [*properties]
-        if k.startswith(prefix)
-    ]
-    if any(column.type.name == "timestamp_ntz" for _, column in walk(table.columns)):
-        properties["delta.feature.timestampNtz"] = "supported"
-    return replace(table, properties=properties, constraints=(*table.constraints, *checks))
+    def do_show(self, reader):
+        if reader.accept("CREATE TABLE"):
+            return [{"createtab_stmt": descriptions.show_create(self.named(reader, "table"))}]
+        if reader.accept("TBLPROPERTIES"):
+            properties = descriptions.redacted(self.named(reader, "table").properties)
+            return [{"key": key, "value": value} for key, value in properties.items()]
+        if reader.accept("GRANTS ON"):
+            return descriptions.show_grants(self.named(reader))
+        if reader.accept("TABLES DROPPED IN"):
+            schema = self.named(reader, "schema").name
+            entries = (entry for entry in self.dropped if entry[0].parent == schema)
+            return [descriptions.dropped(table, time) for table, _, time in entries]
+        reader.expect("EFFECTIVE POLICIES ON")
+        self.need("MANAGE", target := self.named(reader))
+        return [policies.shown(policy) for policy in policies.in_force(self, target)]

@@ -5,20 +5,22 @@
         ...
         len(warehouse.statements), warehouse.writes, warehouse.most_at_once
 
-It has the catalog `main`. `warehouse.sql(...)` runs a statement as someone else would.
+It has the catalog `main`. `warehouse.sql(...)` runs a statement behind the product's back. The
+caller is a metastore admin, until `warehouse.demote()`.
 """
 
 import threading
 import time
 from itertools import count
+from unittest.mock import patch
 
 from lely_kit.loopback import HANG_UP, Reply, route
 from lely_kit.workspace import TOKEN, Workspace
 
-from lely.errors import LelyError
-from stevin_kit import descriptions
-from stevin_kit.alterations import SqlError
-from stevin_kit.unity import Unity, Unknown
+from stevin_kit import descriptions, policies
+from stevin_kit.securables import key_of
+from stevin_kit.sql_reader import SqlError, Unknown
+from stevin_kit.unity import ADMINS, Unity
 
 STATEMENTS = "/api/2.0/sql/statements"
 UNITY = "/api/2.1/unity-catalog"
@@ -39,6 +41,8 @@ class Warehouse(Workspace):
         self.intercept = lambda sql: None
         #: How often a statement is reported as PENDING before its result.
         self.pending_polls = 0
+        #: By table: its `downstreams`, as the lineage API gives them. None answers 403.
+        self.lineage = {}
         self._results, self._ids, self._at_once = {}, count(), 0
         self._lock = threading.RLock()
 
@@ -53,6 +57,26 @@ class Warehouse(Workspace):
     def sql(self, text):
         with self._lock:
             return self.engine.execute(text)
+
+    def sql_as(self, user, *statements):
+        """As an admin of another name, who then owns what the statements make."""
+        engine = self.engine
+        with self._lock, patch.multiple(engine, user=user, groups={ADMINS}):
+            for text in statements:
+                engine.execute(text)
+
+    def demote(self, *groups):
+        """From now on the caller has only what is granted to it, or to these groups."""
+        self.engine.groups = {"account users", *groups}
+
+    def _run(self, body):
+        with self._lock:
+            catalog, schema = self.engine.namespace
+            self.engine.namespace = body.get("catalog", catalog), body.get("schema", schema)
+            try:
+                return self.sql(body["statement"]) or []
+            finally:
+                self.engine.namespace = catalog, schema
 
     def answer(self, request):
         with self._lock:
@@ -81,9 +105,9 @@ class Warehouse(Workspace):
             result = (
                 {"state": "RUNNING"}
                 if fate == "stall"
-                else {"state": "SUCCEEDED", "rows": self.sql(sql) or []}
+                else {"state": "SUCCEEDED", "rows": self._run(request.body)}
             )
-        except (SqlError, LelyError) as error:
+        except SqlError as error:
             result = {
                 "state": "FAILED",
                 "error": {"error_code": "BAD_REQUEST", "message": str(error)},
@@ -140,7 +164,38 @@ class Warehouse(Workspace):
 
     @route("GET", UNITY + "/policies/TABLE/([^/]+)")
     def list_policies(self, request, name):
-        return {"policies": self.engine.policies_on(name)}
+        return {"policies": policies.in_force(self.engine, self.engine.objects[name])}
+
+    @route("GET", UNITY + "/permissions/(catalog|schema|table|function|volume)/([^/]+)")
+    def list_grants(self, request, kind, name):
+        """Direct grants, in pages. It takes ownership or MANAGE to see those of others."""
+        if not (securable := self.engine.objects.get(key_of(kind, name))):
+            return Reply(404, {"error_code": "NOT_FOUND", "message": f"{name} does not exist"})
+        if not self.engine.may("MANAGE", securable):
+            return _denied(f"User does not have MANAGE on {kind.title()} '{name}'.")
+        assignments = [
+            {"principal": who, "privileges": [privilege.replace(" ", "_") for privilege in held]}
+            for who, held in securable.grants.items()
+        ]
+        return self._page(request, "privilege_assignments", assignments)
+
+    @route("GET", UNITY + "/metastore_summary")
+    def get_metastore(self, request):
+        return {"name": "loopback", "owner": ADMINS}
+
+    @route("GET", "/api/2.0/lineage-tracking/table-lineage")
+    def get_lineage(self, request):
+        if self.lineage is None:
+            return _denied("User does not have BROWSE on the catalog.")
+        downstreams = self.lineage.get(request.query["table_name"])
+        return {"downstreams": downstreams} if downstreams else {}
+
+    def _page(self, request, key, items, describe=lambda item: item):
+        """As Databricks does, it leaves out an empty array."""
+        start = int(request.query.get("page_token", 0))
+        end = start + self.page_size
+        page = {key: list(map(describe, items[start:end]))} if items[start:] else {}
+        return page | ({"next_page_token": str(end)} if items[end:] else {})
 
     @route("GET", UNITY + "/catalogs")
     def list_catalogs(self, request):
@@ -154,21 +209,14 @@ class Warehouse(Workspace):
                 return Reply(
                     404, {"error_code": "SCHEMA_DOES_NOT_EXIST", "message": "no such schema"}
                 )
-            found = [
-                it
-                for it in self.engine.objects.values()
-                if it.kind in ("table", "view") and it.ref.parent == schema
+            if not self.engine.may(
+                "USE SCHEMA", self.engine.objects[schema]
+            ):  # SDK, TablesAPI.list
+                return _denied(f"User does not have USE SCHEMA on Schema '{schema}'.")
+            tables = [
+                t for t in self.engine.objects.values() if t.table_type and t.parent == schema
             ]
-        start = int(request.query.get("page_token", 0))
-        more = (
-            {"next_page_token": str(start + self.page_size)}
-            if found[start + self.page_size :]
-            else {}
-        )
-        return {
-            "tables": [descriptions.table_info(it) for it in found[start : start + self.page_size]],
-            **more,
-        }
+        return self._page(request, "tables", tables, descriptions.table_info)
 
     @route("GET", UNITY + "/(?:catalogs|schemas)/([^/]+)")
     def get_place(self, request, name):
@@ -180,3 +228,7 @@ class Warehouse(Workspace):
             "owner": place.owner,
             "storage_root": place.location,
         }
+
+
+def _denied(message):
+    return Reply(403, {"error_code": "PERMISSION_DENIED", "message": message})

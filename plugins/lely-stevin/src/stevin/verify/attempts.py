@@ -171,7 +171,7 @@ def alter_view(bench: Bench) -> None:
         _GRANT,
     )
     before = bench.exact()
-    bench.works("ALTER VIEW {t} AS SELECT 2 AS n", "COMMENT ON TABLE {t} IS 'New'")
+    bench.works("ALTER VIEW {t} AS SELECT 2 AS n", "COMMENT ON VIEW {t} IS 'New'")
     after = bench.exact()
     expect("its grants and tags", (after.grants, after.tags), (before.grants, before.tags))
     expect("its property and comment", (after.properties.get("a"), after.comment), ("b", "New"))

@@ -11,6 +11,7 @@ from lely.databricks import Connection
 from lely.toolkit.threads import each
 from stevin.backends.databricks.findings import Findings, checks_in
 from stevin.backends.databricks.policies import policies_on
+from stevin.backends.databricks.show_create import read_shown_table
 from stevin.backends.databricks.survey import Survey, paged
 from stevin.backends.databricks.warehouse import Warehouse
 from stevin.backends.protocol import with_references
@@ -19,9 +20,9 @@ from stevin.backends.sql.engine import StatementFailed
 from stevin.model.evolution import in_order
 from stevin.model.plans import Abilities
 from stevin.model.relations import Check, ForeignKey, Relation, Table, View
-from stevin.model.sqltext import Cursor, full_name
+from stevin.model.sqltext import full_name
 from stevin.model.state import Live, Snapshot, own_properties
-from stevin.sql import ddl
+from stevin.model.types import walk
 from stevin.sql.dialects.databricks import DATABRICKS
 
 #: How a workspace that has no attribute-based policies answers when asked for them.
@@ -86,7 +87,9 @@ class DatabricksBackend(SqlBackend):
         (detail,) = self.warehouse.read(f"DESCRIBE DETAIL {name}")
         (shown,) = self.warehouse.read(f"SHOW CREATE TABLE {name}")
         try:
-            made = ddl.read_create(Cursor(shown["createtab_stmt"]))
+            known = [c.comment or "" for _, c in walk(relation.columns)] + [relation.comment or ""]
+            known += [text for pair in (_json(detail, "properties") or {}).items() for text in pair]
+            made = read_shown_table(shown["createtab_stmt"], known)
         except ValueError as error:
             return Live(
                 relation, replace(facts, unmodelled=(f"its definition cannot be read ({error})",))

@@ -62,7 +62,7 @@ class DatabricksDialect(SparkDialect):
         return "BEGIN\n" + "".join(f"  {line};\n" for line in script) + "END"
 
     def set_comment(self, ref: Ref, comment: str | None) -> str:
-        return f"COMMENT ON {securable(ref)} IS {literal(comment)}"
+        return f"COMMENT ON {ref.kind.upper()} {full_name(ref.name)} IS {literal(comment)}"
 
     def set_nullable(self, ref: Ref, operation: op.SetNullable) -> str:
         change = "DROP NOT NULL" if operation.nullable else "SET NOT NULL"
