@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from lely.model import TextDiff
+from lely.model import Impact, TextDiff
 from lely.report.model import Row, Tone, impact_sign, impact_text
+from lely.toolkit.masking import mask
 
 #: A line of detail that starts with one of these signs takes its colour.
 _DETAIL_TONES: dict[str, Tone] = {"+ ": "create", "~ ": "update", "- ": "delete", "→ ": "run"}
@@ -24,10 +25,14 @@ class BodyLine(NamedTuple):
     in_diff: bool = False
 
 
-def alert_lines(row: Row) -> Iterator[BodyLine]:
-    for impact in row.impacts:
+def impact_lines(impacts: Sequence[Impact]) -> Iterator[BodyLine]:
+    for impact in impacts:
         tone: Tone = "destructive" if impact.effect == "breaks" else "warning"
         yield from signed_lines(impact_sign(impact), impact_text(impact), tone)
+
+
+def alert_lines(row: Row) -> Iterator[BodyLine]:
+    yield from impact_lines(row.impacts)
     for warning in row.warnings:
         yield from signed_lines("⚠", warning, "warning")
 
@@ -110,6 +115,7 @@ def _replaced(removed: list[str], added: list[str]) -> Iterator[BodyLine]:
 def _edit_within(old: str, new: str) -> Iterator[BodyLine]:
     if min(len(old), len(new)) <= _LONG_LINE:
         return
+    old, new = mask(old), mask(new)  # before a cut can leave half of a secret
     start, end = _shared_ends(old, new)
     if max(len(old), len(new)) - start - end <= _LONG_LINE:
         old_part, new_part = (

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lely.report.model import Tone
+from lely.toolkit.masking import mask
 from lely.toolkit.page import escape
 
 _WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 200, 44, 238, 56, 4
@@ -68,9 +69,9 @@ def _curve(x1: int, y1: int, x2: int, y2: int) -> str:
 
 
 def _box(node: Node, x: int, y: int) -> str:
+    name, caption = mask(node.name), mask(node.caption)  # before they are cut
     # The end of a full name says more than its start.
-    label = node.name if len(node.name) <= _LABEL_LENGTH else f"…{node.name[1 - _LABEL_LENGTH :]}"
-    caption = node.caption
+    label = name if len(name) <= _LABEL_LENGTH else f"…{name[1 - _LABEL_LENGTH :]}"
     if len(caption) > _CAPTION_LENGTH:
         caption = f"{caption[: _CAPTION_LENGTH - 1]}…"
     box = (

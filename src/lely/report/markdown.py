@@ -8,6 +8,7 @@ from html import escape
 from lely.model import ACTIONS
 from lely.report.body import content_lines
 from lely.report.model import DESTRUCTIVE, WARNINGS, AlertGroup, Report, Row, Section, alert_groups
+from lely.toolkit.masking import mask
 from lely.toolkit.text import code_block, code_span, count, one_line, visible
 
 #: When the alerts alone are too long, each is cut to one of these widths before any is left out.
@@ -154,6 +155,7 @@ def _alert_entries(group: AlertGroup, width: int | None = None) -> Iterator[str]
 
 
 def _cut(text: str, width: int | None) -> str:
+    text = mask(text)  # before the cut can leave half of a secret
     return text if width is None or len(text) <= width else f"{text[: width - 1]}…"
 
 

@@ -8,7 +8,9 @@ apply(plan(project, target, backend), backend)
 
 import dataclasses
 import os
+from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,11 +28,14 @@ from stevin.model.plans import Plan, Settings
 from stevin.model.relations import Ref, Relation, Table, View
 from stevin.model.state import Snapshot
 from stevin.planning import planner
+from stevin.planning.impact.checks import view_faults
+from stevin.planning.impact.readers import Reader
 from stevin.planning.plan_files import plan_from_json, plan_to_json
 from stevin.planning.planner import absent
 from stevin.planning.protection import protecting_functions
 from stevin.running.executor import Applied, apply, what_is_left
 from stevin.running.live_plan import for_backend, plan_objects
+from stevin.running.reach_query import Readers, readers_of
 from stevin.running.rollback import (
     RestorePoint,
     history_of,
@@ -39,6 +44,7 @@ from stevin.running.rollback import (
     rollback,
     steps_of,
 )
+from stevin.specs.dbt import dbt_readers
 from stevin.specs.loader import Specs, load_specs, selected
 from stevin.specs.project import Project, ProjectFile, Target
 from stevin.specs.yaml_specs import spec_schema
@@ -58,6 +64,7 @@ __all__ = [
     "Imported",
     "Plan",
     "Project",
+    "Readers",
     "Rehearsal",
     "RestorePoint",
     "Result",
@@ -69,10 +76,12 @@ __all__ = [
     "access",
     "adopt",
     "apply",
+    "check_views",
     "connect",
     "drift",
     "force_unlock",
     "history",
+    "impact",
     "import_schema",
     "is_stale",
     "lakehouse",
@@ -145,7 +154,17 @@ def validate(project: Project, target: Target, paths: Sequence[Path] = ()) -> Sp
         raise LelyError(
             "there are no specs", suggestion=f"Put some in {', '.join(project.file.specs)}."
         )
+    check_views(specs)
     return specs
+
+
+def check_views(specs: Specs) -> None:
+    """Each view's query must parse, and read only columns that the specs of its tables have."""
+    places = {spec.relation.key: spec for spec in specs.loaded}
+    raise_all(
+        ConfigError(f"{key}: {fault}", place=places[key].place(["query"]))
+        for key, fault in view_faults(specs.relations)
+    )
 
 
 def plan(
@@ -182,7 +201,13 @@ def plan(
         specs.owners,
         tuple(sorted(protecting_functions(everything))),
     )
-    made = plan_objects(chosen, backend, settings, deep=deep)
+    made = plan_objects(
+        chosen,
+        backend,
+        settings,
+        deep=deep,
+        outside_readers=partial(_dbt_readers, project, everything),
+    )
     governed = {it.key for it in chosen if isinstance(it, Table) and it.governed}
     ownerless = governed - {name for name, _ in made.owned_tables}
     raise_all(
@@ -206,6 +231,20 @@ def _of_project(made: Plan, target: Target, specs: Sequence[Relation]) -> Plan:
         orphaned_tables=tuple(name for name in made.orphaned_tables if name not in named),
         unmanaged_tables=tuple(name for name in made.unmanaged_tables if name not in named),
     )
+
+
+def impact(project: Project, target: Target, backend: Backend, name: str) -> Readers:
+    """What reads a table, view or function, or a column or field: `orders`, `orders.amount`."""
+    specs = load_specs(project, target).relations
+    return readers_of(name, specs, _dbt_readers(project, specs), backend)
+
+
+def _dbt_readers(project: Project, specs: Sequence[Relation]) -> list[Reader]:
+    if not project.file.dbt:
+        return []
+    catalogs = Counter(spec.name.partition(".")[0] for spec in specs)
+    usual_catalog = max(catalogs, key=catalogs.__getitem__, default="")
+    return list(dbt_readers(project.root / project.file.dbt.manifest, usual_catalog))
 
 
 def drift(
@@ -254,7 +293,12 @@ def plan_destroy(
         for spec in selected(everything, select)
         if isinstance(spec, Table | View) and not spec.governed
     ]
-    made = plan_objects(dropped, backend, Settings(project.file.name))
+    made = plan_objects(
+        dropped,
+        backend,
+        Settings(project.file.name),
+        outside_readers=partial(_dbt_readers, project, dropped),
+    )
     return _of_project(made, target, everything)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 from lely import hookimpl
 from lely.errors import LelyError
 from lely.model import (
-    Change,
     Difference,
     Finding,
     Item,
@@ -24,9 +23,7 @@ from stevin import api
 from stevin.backends.registry import kind_of
 from stevin.errors import NotThereYet
 from stevin.planning.plan_files import plan_data, plan_from_data
-from stevin.planning.staleness import approval
-from stevin.render import formats
-from stevin.render.tree import losses, remarks, trees
+from stevin.render.changes import changes_of, refusal, remarks, sql_view
 
 STARTER = Path(__file__).parent / "starter"
 
@@ -77,25 +74,12 @@ def opened(
 
 def step_plan(plan: api.Plan, outputs: dict[str, object] | None = None) -> StepPlan:
     """One change for each object, with its tree as the detail."""
-    changes = []
-    for tree in trees(plan, own_numbers=True):
-        diff, steps, lines = tree
-        changes.append(
-            Change(
-                diff.key,
-                diff.action,
-                f"{diff.desired.kind} {diff.table}: {'; '.join(losses(tree))}".removesuffix(": "),
-                destructive=any(step.risk == "destructive" for step in steps),
-                detail=tuple(lines),
-                fingerprint=approval(diff, steps).fingerprint,
-            )
-        )
     return StepPlan(
-        tuple(changes),
+        tuple(changes_of(plan)),
         outputs=outputs or {},
         notes=tuple(remarks(plan)),
         payload=plan_data(plan, operations=False),  # an apply plans them again
-        view=formats.sql_view(plan) if changes else None,
+        view=sql_view(plan) or None,
     )
 
 
@@ -131,7 +115,7 @@ class Stevin:
         if options.config:  # None while it holds a reference
             project = api.Project.load(root / options.config)
             for name in [options.target] if options.target else project.targets:
-                api.load_specs(project, project.target(name))
+                api.check_views(api.load_specs(project, project.target(name)))
 
     def plan(self, ctx: Context[StevinOptions]) -> StepPlan:
         project, target, backend = opened(ctx.options, ctx)
@@ -158,9 +142,9 @@ class Stevin:
         steps = plan.payload["steps"] if plan.payload else ()
         keys = {change.key for change in plan.changes}
         return [
-            Finding(s["refusal"], True, s["key"])
-            for s in steps
-            if s["refusal"] and s["key"] in keys
+            refusal(step["key"], step["refusal"], (guard["query"] for guard in step["guards"]))
+            for step in steps
+            if step["refusal"] and step["key"] in keys
         ]
 
     def apply(self, ctx: Context[StevinOptions], plan: StepPlan) -> None:

@@ -10,7 +10,7 @@ from lely.toolkit.terminal import plain
 from stevin import api
 from stevin.model import Ref, Table
 from stevin.model.operations import RunSql
-from stevin.render.formats import terminal_lines
+from stevin.render.report import terminal_lines
 
 T = "main.s.t"
 

@@ -4,7 +4,14 @@ from collections.abc import Callable
 
 from lely.toolkit.flags import new_app
 from stevin import __version__
-from stevin.cli import adoption_commands, check_commands, read_commands, ui_command, write_commands
+from stevin.cli import (
+    adoption_commands,
+    check_commands,
+    impact_command,
+    read_commands,
+    ui_command,
+    write_commands,
+)
 
 _VERSION = f"stevin {__version__}"
 app = new_app("Plan and apply for Delta tables.", _VERSION)
@@ -27,6 +34,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "adopt": adoption_commands.adopt,
     "list": read_commands.list_objects,
     "rows": read_commands.rows,
+    "impact": impact_command.impact,
     "access": check_commands.access,
     "history": read_commands.history,
     "rollback": write_commands.rollback,

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from lely.errors import ConfigError
 from lely.toolkit.commands import to_json
-from lely.toolkit.flags import Debug, Output, Profile
+from lely.toolkit.flags import Debug, Output, Profile, Verbose
 from lely.toolkit.masking import mask_data
 from lely.toolkit.terminal import aligned
 from lely.toolkit.text import count, some
@@ -53,6 +53,7 @@ def plan(
         bool, Option("--clone", help="Back a table up before a rewrite or a loss.")
     ] = False,
     deep: Deep = False,
+    verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Show what apply would do. Exits with 3 if the plan is blocked."""
@@ -61,7 +62,7 @@ def plan(
         made = api.plan(
             *opened, select=select or (), check_order=check_order, clone=clone, deep=deep
         )
-        shared.present(terminal, made, look, output)
+        shared.present(terminal, made, look, output, verbose=verbose)
         if blocked := [step.table for step in made.steps if step.blocked]:
             raise Blocked(
                 f"this plan cannot be applied: it is blocked for {some(dict.fromkeys(blocked))}"
@@ -69,11 +70,15 @@ def plan(
 
 
 def show(
-    plan_file: Path, output: Output = None, look: Format = Look.rich, debug: Debug = False
+    plan_file: Path,
+    output: Output = None,
+    look: Format = Look.rich,
+    verbose: Verbose = False,
+    debug: Debug = False,
 ) -> None:
     """Show a saved plan."""
     with shared.command(debug, "Reading") as terminal:
-        shared.present(terminal, shared.read_plan(plan_file), look, output)
+        shared.present(terminal, shared.read_plan(plan_file), look, output, verbose=verbose)
 
 
 def drift(
@@ -86,13 +91,14 @@ def drift(
     output: Output = None,
     look: Format = Look.rich,
     deep: Deep = False,
+    verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Exit with 2 if the target is not as the specs say."""
     with shared.command(debug, "Comparing") as terminal:
         opened = shared.opened(config, target, warehouse_id, profile, parallel)
         found = api.drift(*opened, select=select or (), deep=deep)
-        shared.present(terminal, found, look, output, "drift")
+        shared.present(terminal, found, look, output, "drift", verbose=verbose)
     raise SystemExit(0 if found.empty else shared.DRIFT)
 
 

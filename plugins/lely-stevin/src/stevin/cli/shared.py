@@ -14,7 +14,7 @@ from lely.toolkit.terminal import Line, Terminal, is_stdout
 from lely.toolkit.text import one_line
 from stevin import api
 from stevin.errors import Blocked, DestructiveRefused, NotThereYet, StalePlan
-from stevin.render import formats
+from stevin.render import report
 from stevin.specs.loader import selected
 
 DRIFT = 2
@@ -113,13 +113,20 @@ def read_plan(path: Path) -> api.Plan:
 
 
 def present(
-    terminal: Terminal, plan: api.Plan, look: Look, output: Path | None, purpose: str = "plan"
+    terminal: Terminal,
+    plan: api.Plan,
+    look: Look,
+    output: Path | None,
+    purpose: str = "plan",
+    *,
+    verbose: bool = False,
 ) -> None:
     if look is Look.rich:
-        terminal.show(formats.terminal_lines(plan), aside=is_stdout(output))
+        lines = report.terminal_lines(plan, purpose, verbose=verbose)
+        terminal.show(lines, aside=is_stdout(output))
     if look is Look.md:
-        terminal.document(formats.markdown(plan, purpose), output)
+        terminal.document(report.comment(plan, purpose, verbose=verbose), output)
     elif look is Look.html:
-        terminal.document(formats.html(plan, purpose), output)
+        terminal.document(report.page(plan, purpose, verbose=verbose), output)
     elif look is Look.json or output:
         terminal.document(api.plan_to_json(plan), output)

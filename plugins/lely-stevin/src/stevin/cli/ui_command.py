@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from lely.errors import LelyError, UsageError
-from lely.toolkit.flags import Debug, Profile
+from lely.toolkit.flags import Debug, Profile, Verbose
 from stevin import api
 from stevin.cli import shared
 from stevin.cli.shared import Config, Parallel, Select, Target, Warehouse, line
-from stevin.render import formats
+from stevin.render import report
 
 if TYPE_CHECKING:
     from http.server import HTTPServer
@@ -27,6 +27,7 @@ def ui(
     select: Select = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 0,
     browse: Annotated[bool, Option("--open/--no-open", help="Open a browser.")] = True,
+    verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Show a plan as a page on 127.0.0.1, until Ctrl-C. Nothing can be applied from it."""
@@ -40,7 +41,10 @@ def ui(
         else:
             opened = shared.opened(config, target, warehouse_id, profile, parallel)
             plan = api.plan(*opened, select=select or ())
-        with _server(formats.html(plan).encode(), port) as server, suppress(KeyboardInterrupt):
+        with (
+            _server(report.page(plan, verbose=verbose).encode(), port) as server,
+            suppress(KeyboardInterrupt),
+        ):
             terminal.show([line(address := f"http://127.0.0.1:{server.server_port}/")])
             if browse:
                 webbrowser.open(address)

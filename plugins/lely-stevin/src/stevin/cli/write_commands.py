@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lely.errors import LelyError, UsageError
-from lely.toolkit.flags import Debug, Profile
+from lely.toolkit.flags import Debug, Profile, Verbose
 from lely.toolkit.terminal import Terminal
 from lely.toolkit.text import count
 from stevin import api
@@ -30,6 +30,7 @@ def apply(
         bool, Option("--allow-destructive", help="Consent to the plan's losses.")
     ] = False,
     deep: Deep = False,
+    verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Make the target as the specs say."""
@@ -42,7 +43,7 @@ def apply(
         )
         if plan is None:
             plan = api.plan(*opened, select=select or (), deep=deep)
-            shared.present(terminal, plan, Look.rich, None)
+            shared.present(terminal, plan, Look.rich, None, verbose=verbose)
             if plan.empty:
                 return
             check_may_run(plan, allow_destructive=allow_destructive)

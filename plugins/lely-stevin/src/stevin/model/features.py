@@ -16,19 +16,40 @@ class Feature(NamedTuple):
 
 FEATURES: Mapping[str, Feature] = {
     "columnMapping": Feature(
-        COLUMN_MAPPING, "name", "breaks streaming readers, and those without column mapping"
+        COLUMN_MAPPING, "name", "shuts out readers without column mapping: Delta Lake before 1.2"
     ),
     "typeWidening": Feature(
-        "delta.enableTypeWidening", "true", "readers then need runtime 15.4 or later"
+        "delta.enableTypeWidening",
+        "true",
+        "shuts out readers without type widening: deltalake, and Databricks before runtime 15.4",
     ),
     "timestampNtz": Feature(
-        "delta.feature.timestampNtz", "supported", "readers then need runtime 13.3 or later"
+        "delta.feature.timestampNtz",
+        "supported",
+        "shuts out readers without timestamp_ntz: Delta Lake before 2.4, and Databricks before "
+        "runtime 13.3",
     ),
     "allowColumnDefaults": Feature("delta.feature.allowColumnDefaults", "supported"),
     "collations": Feature(
-        "delta.feature.collations", "supported", "readers then need runtime 16.1 or later"
+        "delta.feature.collations",
+        "supported",
+        "shuts out readers without collations: Databricks before runtime 16.1",
+    ),
+    "deletionVectors": Feature(
+        "delta.enableDeletionVectors",
+        "true",
+        "shuts out readers without deletion vectors: Delta Lake before 2.3",
+    ),
+    "v2Checkpoint": Feature(
+        "delta.checkpointPolicy",
+        "v2",
+        "shuts out readers without v2 checkpoints: Delta Lake before 3.0",
+    ),
+    "rowTracking": Feature(
+        "delta.enableRowTracking", "true", "shuts out writers without row tracking: deltalake"
     ),
 }
+CLUSTERING_WARNING = "shuts out writers without clustering: deltalake, and Delta Lake before 3.1"
 _NOT_IN_PARQUET_NAMES = set(" ,;{}()=\t\n")
 
 

@@ -42,6 +42,8 @@ def _named(relation: Relation) -> Iterator[str]:
         texts = [relation.query if isinstance(relation, View) else relation.body]
     for text in filter(None, texts):
         for parts in names_in(text):
-            if len(parts) >= 3:
+            if len(parts) == 2 and isinstance(relation, View):  # a table in its own catalog
+                yield ".".join((relation.name.partition(".")[0], *parts))
+            elif len(parts) >= 3:
                 name = ".".join(parts[:3])
                 yield from (name, Ref("function", name).key)

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec.structs import replace
 
+from lely.model import Cost, Impact
 from stevin import __version__
 from stevin.model.operations import Operation, Rewrite
 from stevin.model.relations import Kind, Ref, Relation
@@ -58,6 +59,8 @@ class Settings(Frozen, frozen=True):
     owners: Mapping[str, str] = {}
     #: The functions behind the project's masks and row filters, also of specs not selected.
     protecting: tuple[str, ...] = ()
+    #: The views that dbt makes anew, and that were judged by its definition of them.
+    rebuilt_elsewhere: tuple[str, ...] = ()
 
 
 class Change(Frozen, frozen=True):
@@ -110,6 +113,9 @@ class Step(Frozen, frozen=True, kw_only=True):
     postcheck: str | None = None
     failure: str | None = None
     est_bytes: int | None = None
+    cost: Cost | None = None
+    #: For a rewrite: the value of each partition column, in terms of the rows as they are now.
+    partition_values: tuple[str, ...] = ()
     undo_hint: str | None = None
     warnings: tuple[str, ...] = ()
     note: str | None = None
@@ -142,6 +148,8 @@ class Diff(Frozen, frozen=True, kw_only=True):
     outcome: str = ""
     #: A digest of each value in the definition that a step overwrites.
     overwritten: tuple[str, ...] = ()
+    #: What its steps do to whatever reads it.
+    impacts: tuple[Impact, ...] = ()
 
     @property
     def key(self) -> str:
@@ -177,6 +185,8 @@ class Plan(Frozen, frozen=True, kw_only=True):
     orphaned_tables: tuple[str, ...] = ()
     #: Other tools' tables, each with its owner.
     owned_tables: tuple[tuple[str, str], ...] = ()
+    #: Where the readers of what changes could not be looked for, and why.
+    unchecked: tuple[str, ...] = ()
     #: How many objects with a spec need no step.
     in_sync: int = 0
     #: The objects with something to do or to say.

@@ -15,6 +15,7 @@ class Code(NamedTuple):
     meaning: str
 
 
+BREAKS_READER = "breaks-reader"
 CODES: Mapping[str, Code] = {
     "metadata": Code("meta", "The step changes a definition, and no row."),
     "harmless-hook": Code("meta", "The hook is a statement that changes no row."),
@@ -33,6 +34,7 @@ CODES: Mapping[str, Code] = {
     "replaces-protection": Code("destructive", "The step swaps a mask or a row filter."),
     "edits-protection": Code("destructive", "The step edits a function behind a mask or filter."),
     "copies-masked": Code("destructive", "A masked column is copied into one without that mask."),
+    BREAKS_READER: Code("destructive", "A view, function, mask or dbt model stops working."),
 }
 
 

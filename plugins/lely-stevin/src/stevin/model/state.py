@@ -18,6 +18,8 @@ MANAGED = "deltaplan.managed"
 PROJECT = "deltaplan.project"
 SEED = "deltaplan.seed"
 PENDING = "deltaplan.pending"
+#: On a view, from before a table under it changes until the view has been made anew.
+STALE = "deltaplan.stale"
 #: The table's own name. A clone or a copy inherits every mark, and this one gives it away.
 NAME = "deltaplan.name"
 #: For each column, the `using:` expressions that have run on it.
@@ -133,6 +135,9 @@ class Facts(Frozen, frozen=True):
     #: False after a bulk read: enough to see that nothing differs, and too little to plan on.
     exact: bool = True
     size_bytes: int | None = None
+    files: int | None = None
+    #: Known only where the log has it.
+    rows: int | None = None
     delta_version: int | None = None
     #: Delta's id, which tells a table from a later one of the same name. `inspect` reads it.
     table_id: str | None = None

@@ -20,6 +20,7 @@ from stevin.model.state import Facts, Snapshot, properties_of
 from stevin.planning import differ, risk
 from stevin.planning.differ import Edit
 from stevin.planning.questions import Inquiry
+from stevin.planning.side_effects import cost_of, side_effects
 
 R = TypeVar("R", bound=Relation)
 
@@ -47,6 +48,8 @@ class PlanContext:
     inquiries: dict[str, Inquiry] = field(default_factory=lambda: defaultdict(Inquiry))
     #: The tables whose primary key is taken off on the way.
     unkeyed: Collection[str] = ()
+    #: The views whose columns follow those of a table that changes.
+    refresh: Collection[str] = ()
 
 
 @dataclass
@@ -65,6 +68,7 @@ class Draft:
     warnings: tuple[str, ...] = ()
     note: str | None = None
     guards: list[Guard] = field(default_factory=list)
+    partition_values: tuple[str, ...] = ()
 
 
 @dataclass
@@ -174,7 +178,13 @@ class Steps(Generic[R]):
             reasons=tuple(reasons),
             bookkeeping=is_bookkeeping(operation),
             refusal=draft.refusal or abilities.objection(before, operation, self.facts),
-            warnings=(*draft.warnings, *(reason.warning for reason in reasons if reason.warning)),
+            warnings=(
+                *draft.warnings,
+                *(reason.warning for reason in reasons if reason.warning),
+                *side_effects(operation, before, self.facts),
+            ),
+            cost=cost_of(operation, self.facts, checks_rows=bool(draft.guards)),
+            partition_values=draft.partition_values,
             note="; ".join(filter(None, notes)) or None,
             est_bytes=self.facts.size_bytes if isinstance(operation, op.COPIES) else None,
             undo_hint=None if version is None else undo,
@@ -186,6 +196,7 @@ def simple_steps(steps: Steps[Any]) -> None:
     wanted: Relation = steps.wanted
     if not steps.facts.exists:
         steps.do(op.Create(steps.now), Change(f"create_{wanted.kind}"))
+    is_stale = _mark_if_stale(steps)
     steps.claim()
     if isinstance(wanted, View | Function) and differ.is_redefined(wanted, steps.now):
         if isinstance(wanted, View):
@@ -194,9 +205,24 @@ def simple_steps(steps: Steps[Any]) -> None:
             new = replace(wanted, grants=steps.now.grants, owner=steps.now.owner)
             texts = (steps.now.body, wanted.body)
         steps.do(op.Redefine(new), Change(f"replace_{wanted.kind}", "", *texts))
+    elif is_stale:
+        steps.do(op.Redefine(steps.now), Change("refresh_view"))
+    if is_stale:
+        steps.support(op.UnsetProperties((state.STALE,))).title = "CLEAR pending work"
     steps.take(op.SetComment, op.SetProperties, op.UnsetProperties, op.SetTags, op.UnsetTags)
     steps.give_access()
     steps.hand_over()
+
+
+def _mark_if_stale(steps: Steps[Any]) -> bool:
+    """Whether a view must be made anew. It is marked before any table changes, because once the
+    table has changed, nothing else would tell a later run that the view is still to do."""
+    if not isinstance(steps.now, View) or steps.wanted.governed:
+        return False
+    if steps.wanted.key in steps.context.refresh and state.STALE not in steps.now.properties:
+        marking = steps.support(op.SetProperties({state.STALE: "true"}))
+        marking.title, marking.wave = "NOTE pending work", UNLINKING
+    return state.STALE in steps.now.properties
 
 
 def drop_steps(steps: Steps[Any]) -> None:

@@ -1,7 +1,7 @@
 """The plan for many objects: which exist, which are ours, and in what order they change."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace as with_fields
 from typing import Any
 
@@ -38,8 +38,12 @@ def plan(
     abilities: Abilities,
     settings: Settings,
     inquiries: defaultdict[str, Inquiry] | None = None,
+    refresh: Collection[str] = (),
 ) -> Plan:
-    """`inquiries` has what is known of each table's rows, and gets what else there is to ask."""
+    """`inquiries` has what is known of each table's rows, and gets what else there is to ask.
+
+    The views in `refresh` are made anew even if their queries are as specified.
+    """
     inquiries = defaultdict(Inquiry) if inquiries is None else inquiries
     specs = {spec.key: spec for spec in desired}
     shaped = {key for key, spec in specs.items() if not getattr(spec, "governed", False)}
@@ -63,7 +67,9 @@ def plan(
 
     objects = (*specs.values(), *(live.relation for live in snapshot.values()))
     protecting = protecting_functions(objects, settings.protecting)
-    context = PlanContext(settings, abilities, snapshot, specs, protecting, inquiries)
+    context = PlanContext(
+        settings, abilities, snapshot, specs, protecting, inquiries, refresh=refresh
+    )
     planned = _Planner(context).plan_all()
     diffs, steps = _numbered([(d, s) for d, s in planned if s or d.notes or d.unmanaged])
     return Plan(

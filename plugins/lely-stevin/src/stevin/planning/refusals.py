@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from stevin.model.plans import Abilities, Change
-from stevin.model.relations import Relation, Table, View
-from stevin.model.sqltext import names_in, same_expression
+from stevin.model.relations import Relation, Table
+from stevin.model.sqltext import same_expression
 from stevin.model.state import Facts, to_data
-from stevin.model.types import Path, by_name, counterpart, overlap
+from stevin.model.types import by_name, counterpart, overlap
 from stevin.planning.data_changes import DataChanges
 from stevin.sql import conversions
 from stevin.sql.expressions import columns_read
@@ -114,15 +114,3 @@ def foreign_keys_in_the_way(facts: Facts, specs: Mapping[str, Relation]) -> str 
             "plan. Give it a spec and select it too, or drop its foreign key first."
         )
     return None
-
-
-def views_reading(specs: Mapping[str, Relation], table: str, path: Path) -> tuple[str, ...]:
-    """A warning for each view of the project that names both the table and this column."""
-    short, column = table.rpartition(".")[2], path[-1].lower()
-    found = []
-    for view in specs.values():
-        if isinstance(view, View) and short in view.query.lower():
-            names = list(names_in(view.query))
-            if any(n[-1] == short for n in names) and any(column in n for n in names):
-                found.append(f"the view {view.name} reads {path[-1]}, and will break")
-    return tuple(found)

@@ -115,6 +115,8 @@ class RowSteps(Steps[Table]):
         draft = self.copies(self.do(op.Rewrite(table, values)))
         draft.guards += [*(data.backfill.guards if fills else ()), *data.conversion.guards]
         draft.warnings = (*_warnings(values, data), *drop_warnings)
+        partitions = table.partitioned_by or ()
+        draft.partition_values = tuple(data.final_row.value(quote(name)) for name in partitions)
         if values and all(value.widens for value in values) and not data.repartitions:
             draft.note = "this back end widens a type by rewriting"
         self.restoring |= self._open_changes() - open_before
@@ -181,7 +183,6 @@ class RowSteps(Steps[Table]):
         warnings: list[str] = []
         for path, old in drops:
             self.changes.append(Change("drop_column", ".".join(path), old.type.sql(bare=True)))
-            warnings += refusals.views_reading(self.context.specs, self.now.name, path)
             twins = [
                 column.name
                 for parent, column in data.shape.adds

@@ -12,7 +12,8 @@ from lely.toolkit.text import some
 from stevin import __version__
 from stevin.errors import StalePlan
 from stevin.model.plans import Diff, Plan, Step
-from stevin.model.relations import Table
+from stevin.model.relations import Table, View
+from stevin.model.risks import BREAKS_READER
 from stevin.model.state import digest, is_bookkeeping_mark
 
 
@@ -42,14 +43,16 @@ def _parts(diff: Diff, steps: Sequence[Step]) -> Iterator[tuple[str, ...]]:
         if not step.bookkeeping:
             yield "step", step.operation_id
         for reason in step.reasons:
-            if reason.risk == "destructive":
+            if reason.code == BREAKS_READER:  # after a stop, another step may carry it
+                yield "breaks", reason.subject
+            elif reason.risk == "destructive":
                 yield "loses", step.operation_id, reason.code, reason.subject
 
 
 def _starting_point(diff: Diff) -> object:
     if diff.action == "delete":  # another step may take its grants, tags and masks off first
         return [(column.name, column.type) for column in getattr(diff.live, "columns", ())]
-    if isinstance(live := diff.live, Table):
+    if isinstance(live := diff.live, Table | View):
         own = {key: value for key, value in live.properties.items() if not is_bookkeeping_mark(key)}
         return replace(live, properties=own)
     return live

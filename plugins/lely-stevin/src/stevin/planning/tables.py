@@ -198,8 +198,7 @@ class TableSteps(RowSteps):
             path = (*rename.path[:-1], rename.to)
             self.changes.append(Change("rename_column", ".".join(path), rename.path[-1], rename.to))
             self.enable("columnMapping")
-            readers = refusals.views_reading(self.context.specs, self.now.name, rename.path)
-            self.do(rename).warnings = readers
+            self.do(rename)
         if data.shape.adds:
             self.changes += (
                 Change("add_column", ".".join((*above, c.name)), None, c.type.sql(bare=True))

@@ -1,1 +1,1 @@
-"""A plan as lines for a terminal, and as Markdown, HTML and JSON."""
+"""A plan as lely's changes, and as a report for stevin's own commands."""

@@ -1,174 +1,149 @@
-"""Each object as a tree of changes, with numbered steps. Every format shows these same lines."""
+"""One object's part of a plan as a tree: its changes, each with the steps that make it."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
-from lely.toolkit.text import count, one_line, some
-from stevin.model.operations import Drop, DropColumns
+from lely.model import TextDiff
+from lely.report.rows import cost_text
+from lely.toolkit.text import count, one_line
+from stevin.model import operations as op
 from stevin.model.plans import Change, Diff, Plan, Step
-from stevin.model.relations import Table
+from stevin.model.relations import Function, Table
+from stevin.render.definitions import column_text, definition_lines, in_words, sql_text
 
-SIGNS = {"create": "+", "update": "~", "delete": "-"}
 _ADDING = ("create_", "add_", "grant")
 _TAKING = ("drop_", "unset_", "revoke")
 _STEP_WIDTH = 34
+#: A longer value is shown as a diff.
+_LONGEST_INLINE = 100
 
 
-class Tree(NamedTuple):
+@dataclass
+class Tree:
     diff: Diff
-    steps: list[Step]
-    lines: list[str]
+    steps: Sequence[Step]
+    lines: list[str] = field(default_factory=list)
+    texts: list[TextDiff] = field(default_factory=list)
 
+    def grow(self, first_change: int, *, own_numbers: bool, verbose: bool) -> "Tree":
+        """`first_change` is the index, in the whole plan, of this object's first change.
 
-def trees(plan: Plan, *, own_numbers: bool = False) -> Iterator[Tree]:
-    """With `own_numbers` each object's steps count from 1, whatever the others do."""
-    by_key, offset = plan.steps_by_key, 0
-    for diff in plan.tables:
-        if steps := by_key.get(diff.key):
-            yield Tree(
-                diff, steps, [one_line(line) for line in _lines(diff, steps, offset, own_numbers)]
-            )
-        offset += len(diff.changes)
+        With `own_numbers` its steps count from 1, whatever the other objects' do.
+        """
+        shown_steps = [s for s in self.steps if verbose or s.blocked or not s.bookkeeping]
+        has_one_cost = sum(step.cost is not None for step in shown_steps) == 1
+        shown_changes = 0
+        for number, step in enumerate(shown_steps, 1):
+            served = 0 if step.change is None else step.change - first_change + 1
+            for change in self.diff.changes[shown_changes:served]:
+                self.lines += map(one_line, self._change_lines(change))
+            shown_changes = max(shown_changes, served)
+            self._add_step(step, number if own_numbers else step.id, with_cost=not has_one_cost)
+        return self
 
-
-def _lines(diff: Diff, steps: list[Step], offset: int, own_numbers: bool) -> Iterator[str]:
-    shown = 0
-    for number, step in enumerate(steps, 1):
-        for change in diff.changes[shown : 0 if step.change is None else step.change - offset + 1]:
-            yield from _change(change, diff)
-            shown += 1
+    def _add_step(self, step: Step, number: int, *, with_cost: bool) -> None:
         path = step.path if step.change is None and step.path not in step.title else ""
-        title = f"{number if own_numbers else step.id}. {step.title} {path}".rstrip()
-        yield f"  {title:<{_STEP_WIDTH}} [{'blocked' if step.blocked else step.risk}]"
-        if step.note:
-            yield f"     {_short(step.note)}"
-        yield from (f"     ⚠ {text}" for text in (*step.warnings, step.refusal) if text)
+        title = one_line(f"{number}. {step.title} {path}".rstrip())
+        self.lines.append(f"  {title:<{_STEP_WIDTH}} [{'blocked' if step.blocked else step.risk}]")
+        notes = step.note.split("\n") if step.note else []
+        if step.cost and with_cost:
+            notes.append(cost_text(step.cost))
+        if not step.blocked and any(guard.rows is None for guard in step.guards):
+            notes.append("its rows are checked at apply, and have not been yet")
+        self.lines += (f"     {one_line(note)}" for note in notes)
 
+    def _change_lines(self, change: Change) -> Iterator[str]:
+        kind, path, before, after = change.kind, change.path, change.before, change.after
+        desired = self.diff.desired
+        match kind:
+            case "rename_column" | "rename_table":
+                yield f"→ {path or after} (was {before})"
+            case "add_column":
+                yield f"+ {self._added_column(path) or f'{path}  {after}'}"
+            case "drop_column":
+                yield f"- {path}  {before or ''}".rstrip()
+            case "change_type" if before:
+                yield f"~ {path}  {before} → {after}"
+            case "set_nullable":
+                yield f"~ {path}  {'nullable' if after else 'not null'}"
+            case "reorder_columns":
+                yield f"~ {path}  {f'after {after}' if after else 'first'}"
+            case "load_seed" if isinstance(desired, Table) and desired.seed:
+                yield f"~ seed  {count(len(desired.seed.rows), 'row')}"
+            case "set_values":
+                yield f"~ {path}  using {after}"
+            case "run_migration":
+                yield f"~ migration {path}  {after}"
+            case "claim_table":
+                yield "~ ownership"
+            case "refresh_view":
+                yield "~ columns  follow those of what it reads"
+            case _ if kind.startswith("create_"):
+                yield from self._created()
+            case _ if kind.startswith("replace_"):
+                yield from self._redefined(change)
+            case _ if kind not in ("drop_table", f"drop_{desired.kind}"):
+                yield self._edited(change)
 
-def _change(change: Change, diff: Diff) -> Iterator[str]:
-    kind, path, before, after = change.kind, change.path, change.before, change.after
-    sign = "+" if kind.startswith(_ADDING) else "-" if kind.startswith(_TAKING) else "~"
-    match kind:
-        case "create_table" if isinstance(diff.desired, Table):
-            for column in diff.desired.columns:
-                yield f"+ {column.name}  {column.type!r}{'' if column.nullable else ' not null'}"
-        case "rename_column" | "rename_table":
-            yield f"→ {path or after} (was {before})"
-        case "add_column" | "drop_column":
-            yield f"{sign} {path}  {after or before or ''}".rstrip()
-        case "change_type" if before:
-            yield f"~ {path}  {before} → {after}"
-        case "set_nullable":
-            yield f"~ {path}  {'nullable' if after else 'not null'}"
-        case "reorder_columns":
-            yield f"~ {path}  {f'after {after}' if after else 'first'}"
-        case "load_seed" if isinstance(diff.desired, Table) and diff.desired.seed:
-            yield f"~ seed  {count(len(diff.desired.seed.rows), 'row')}"
-        case "set_values":
-            yield f"~ {path}  using {after}"
-        case "run_migration":
-            yield f"~ migration {path}  {after}"
-        case "claim_table":
-            yield "~ ownership"
-        case _ if not kind.startswith("create_") and kind != "drop_table":
-            what = (
-                (kind.partition("_")[2] or "grant")
-                .removeprefix(f"{diff.desired.kind}_")
-                .replace("_", " ")
+    def _added_column(self, path: str) -> str | None:
+        for step in self.steps:
+            if isinstance(step.operation, op.AddColumns):
+                for parent, column in step.operation.columns:
+                    if ".".join((*parent, column.name)) == path:
+                        return column_text(column, path)
+        return None
+
+    def _created(self) -> Iterator[str]:
+        """What is left to later steps, such as grants, is shown with those."""
+        creations = (s.operation for s in self.steps if isinstance(s.operation, op.Create))
+        relation = next((create.relation for create in creations), self.diff.desired)
+        yield from (f"+ {line}" for line in definition_lines(relation))
+        label, sql = sql_text(relation)
+        if sql:
+            self.texts.append(TextDiff(label, "", sql))
+
+    def _redefined(self, change: Change) -> Iterator[str]:
+        live, desired = self.diff.live, self.diff.desired
+        if isinstance(live, Function):
+            redefinitions = (
+                s.operation for s in self.steps if isinstance(s.operation, op.Redefine)
             )
-            values = " → ".join(
-                _short(_value(v)) for v in (before, after) if v is not None or sign == "~"
-            )
-            yield f"{sign} {what} {path}".rstrip() + (f"  {values}" if before or after else "")
+            new = next((redefine.relation for redefine in redefinitions), desired)
+            old_lines, new_lines = list(definition_lines(live)), list(definition_lines(new))
+            yield from (f"- {line}" for line in old_lines if line not in new_lines)
+            yield from (f"+ {line}" for line in new_lines if line not in old_lines)
+        if change.before != change.after:
+            label = sql_text(desired)[0] or "definition"
+            self.texts.append(TextDiff(label, str(change.before), str(change.after)))
 
-
-def _value(value: Any) -> str:
-    match value:
-        case None | []:
-            return "none"
-        case {"kind": "check", "expression": str(expression)}:
-            return f"check ({expression})"
-        case {"kind": "primary_key", "columns": [*columns]}:
-            return f"primary key ({_value(columns)})"
-        case {
-            "kind": "foreign_key",
-            "columns": columns,
-            "references": str(parent),
-            "referenced_columns": _,
-        }:
-            return f"({_value(columns)}) references {parent}"
-        case {"function": str(function), "columns": [*names]}:
-            return f"{function}({_value(names)})"
-        case {"function": str(function), "using_columns": [*names]}:
-            return f"{function}({', '.join(names)})" if names else function
-        case dict():
-            return ", ".join(f"{key}={item}" for key, item in value.items())
-        case list() | tuple():
-            return ", ".join(map(str, value))
-    return str(value)
-
-
-def _short(text: str) -> str:
-    text = " ".join(text.split("\n"))
-    return text if len(text) <= 160 else text[:159] + "…"
-
-
-def losses(tree: Tree) -> Iterator[str]:
-    """What its destructive steps do, in a few words each."""
-    for step in tree.steps:
-        match step.operation:
-            case Drop():
-                yield "drops it"
-            case DropColumns(paths):
-                yield f"drops {some(map('.'.join, paths))}"
-            case _ if step.risk == "destructive":
-                lost = (
-                    reason.warning or f"drops {reason.subject}"
-                    for reason in step.reasons
-                    if reason.risk == "destructive"
-                )
-                yield f"{step.title} {step.path}".rstrip() + f" ({some(lost, 3)})"
-
-
-def heading(diff: Diff) -> str:
-    kind = "" if diff.desired.kind == "table" else f" {diff.desired.kind}"
-    return f"{SIGNS[diff.action]} {diff.action}{kind}"
-
-
-def size(diff: Diff) -> str:
-    if not (amount := float(diff.facts.size_bytes or 0)):
-        return ""
-    for unit in ("B", "kB", "MB", "GB", "TB"):
-        if amount < 999.5 or unit == "TB":
-            break
-        amount /= 1000
-    return f"  ({amount:,.0f} {unit})"
+    def _edited(self, change: Change) -> str:
+        kind = change.kind
+        sign = "+" if kind.startswith(_ADDING) else "-" if kind.startswith(_TAKING) else "~"
+        what = (kind.partition("_")[2] or kind).removeprefix(f"{self.diff.desired.kind}_")
+        what = "grant" if kind == "revoke" else what.replace("_", " ")
+        label = f"{what} {change.path}".rstrip()
+        before, after = (
+            "" if value is None else in_words(value) for value in (change.before, change.after)
+        )
+        if any(len(text) > _LONGEST_INLINE or "\n" in text for text in (before, after)):
+            self.texts.append(TextDiff(label, before, after))
+            return f"{sign} {label}"
+        if not (change.before or change.after):
+            return f"{sign} {label}"
+        values = (
+            [before or "none", after or "none"] if sign == "~" else filter(None, (before, after))
+        )
+        return f"{sign} {label}  {' → '.join(values)}"
 
 
 def summary_line(plan: Plan) -> str:
     if plan.empty:
         return f"No changes. {count(plan.in_sync, 'object')} as specified."
-    it = plan.summary
-    counts = (count(it.steps, "step"), count(it.rewrites, "rewrite"), count(it.warnings, "warning"))
-    return " · ".join((f"Plan: {it.add} add, {it.change} change, {it.destroy} destroy", *counts))
-
-
-def remarks(plan: Plan) -> list[str]:
-    """What the plan leaves alone."""
-    found = [f"{diff.table}: {note}" for diff in plan.tables for note in diff.notes]
-    found += [
-        f"{d.table}: not in the spec, left untouched: {some(d.unmanaged)}"
-        for d in plan.tables
-        if d.unmanaged
+    summary = plan.summary
+    parts = [
+        f"Plan: {summary.add} add, {summary.change} change, {summary.destroy} destroy",
+        count(summary.steps, "step"),
+        count(summary.rewrites, "rewrite"),
+        count(summary.warnings, "warning"),
     ]
-    found = found[:20] + (
-        [f"and {count(len(found) - 20, 'more remark')}, in the JSON"] if found[20:] else []
-    )
-    if plan.orphaned_tables:
-        found.append(f"no spec any more, and kept: {some(plan.orphaned_tables)}")
-    for owner in sorted({owner for _, owner in plan.owned_tables}):
-        names = tuple(name for name, its_owner in plan.owned_tables if its_owner == owner)
-        found.append(f"made by {owner}: {some(names)}")
-    if plan.unmanaged_tables:
-        found.append(f"not managed by this project: {some(plan.unmanaged_tables)}")
-    return list(map(one_line, found))
+    return " · ".join([*parts, "blocked"] if plan.is_blocked else parts)

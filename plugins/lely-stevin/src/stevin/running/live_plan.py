@@ -1,7 +1,10 @@
 """Planning against a back end: read cheaply, then look closer wherever a step depends on it."""
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -10,11 +13,13 @@ from stevin.backends.protocol import Backend
 from stevin.errors import BackendError
 from stevin.model.operations import COPIES
 from stevin.model.plans import Plan, Settings, Step
-from stevin.model.relations import Relation
+from stevin.model.relations import Relation, View
 from stevin.model.state import Live
 from stevin.model.types import DataType
 from stevin.planning import planner
+from stevin.planning.impact.plans import transition, with_impacts
 from stevin.planning.questions import Inquiry, Unanswerable
+from stevin.running.live_impact import OutsideReaders, find_reach, objects_in_reach
 from stevin.sql.dialects.clauses import counting, finding
 
 #: The largest table whose rows a plan checks. A larger one's are checked before its first step.
@@ -28,17 +33,71 @@ def plan_objects(
     *,
     deep: bool = False,
     earlier: Plan | None = None,
+    outside_readers: OutsideReaders = tuple,
 ) -> Plan:
-    """The counts in an `earlier` plan are taken over for tables that are still at its version."""
+    """The counts in an `earlier` plan are taken over for tables that are still at its version.
+
+    With one, nobody reviews the result, so costs and lineage are not read for it.
+    """
     reader = _Reader(specs, backend, settings, earlier)
     if deep:
         reader.read_again([spec.key for spec in specs if spec.key in reader.snapshot])
-    while True:
-        for inquiry in reader.inquiries.values():
-            inquiry.close()
-        plan = planner.plan(specs, reader.snapshot, backend.abilities, settings, reader.inquiries)
-        if not (reader.read_definitions(plan) or reader.answer_questions(plan)):
-            return for_backend(plan, backend)
+
+    def settled(refresh: Collection[str] = ()) -> Plan:
+        while True:
+            for inquiry in reader.inquiries.values():
+                inquiry.close()
+            plan = planner.plan(
+                specs, reader.snapshot, backend.abilities, settings, reader.inquiries, refresh
+            )
+            if not (reader.read_definitions(plan) or reader.answer_questions(plan)):
+                return plan
+
+    plan = settled()
+    results, changed = transition(plan)
+    if changed:
+        unchecked: list[str] = []
+        before = objects_in_reach(reader.snapshot, specs, backend, unchecked)
+        results |= dict.fromkeys(settings.rebuilt_elsewhere)
+        ours = {spec.key for spec in specs if isinstance(spec, View) and not spec.governed}
+        reach = find_reach(
+            changed, before, results, ours, outside_readers(), None if earlier else backend
+        )
+        plan = settled(reach.refresh) if reach.refresh else plan
+        plan = replace(
+            with_impacts(plan, {changed[key]: own for key, own in reach.impacts.items()}),
+            settings=replace(plan.settings, rebuilt_elsewhere=tuple(reach.rebuilt_elsewhere)),
+            unchecked=(*unchecked, *reach.unchecked),
+        )
+    return for_backend(plan if earlier else _with_costs(plan, backend), backend)
+
+
+def _with_costs(plan: Plan, backend: Backend) -> Plan:
+    """Count the rows that a table's log does not give, and the partitions that it would get."""
+    diffs = {diff.key: diff for diff in plan.tables}
+
+    @cache
+    def rows_in(table: str) -> int:
+        return backend.count(table, ["TRUE"])[0]
+
+    def counted(step: Step) -> Step:
+        cost, live = step.cost, diffs[step.key].live
+        assert cost and live
+        with suppress(BackendError):  # the figure stays unknown, which blocks nothing
+            if cost.rows is None:
+                cost = dataclasses.replace(cost, rows=rows_in(live.name))
+            if step.partition_values and not step.blocked and hasattr(backend, "count_distinct"):
+                partitions = backend.count_distinct(live.name, step.partition_values)
+                cost = dataclasses.replace(cost, partitions=partitions)
+        return replace(step, cost=cost)
+
+    small = [
+        step
+        for step in plan.steps
+        if step.cost and step.cost.bytes is not None and step.cost.bytes <= MOST_BYTES_CHECKED
+    ]
+    done = {step.id: step for step in each(counted, small, backend.parallel, backend.cancel)}
+    return replace(plan, steps=tuple(done.get(step.id, step) for step in plan.steps))
 
 
 def for_backend(plan: Plan, backend: Backend) -> Plan:

@@ -1,6 +1,6 @@
 """The back end for a Spark Connect server."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -75,6 +75,12 @@ class SparkBackend(SqlBackend):
                 snapshot[spec.key] = _located_like(spec, live)
         return with_references(snapshot)
 
+    def views(self, catalog: str, but: Collection[str]) -> list[View]:
+        places = (live.relation for live in self._catalog.outline(catalog))
+        schemas = [one.name for one in places if one.kind == "schema" and one.name not in but]
+        lives = self._read_all([partial(self._catalog.views, schema) for schema in schemas])
+        return [live.relation for live in lives.values() if isinstance(live.relation, View)]
+
     def _read_all(self, reads: Sequence[Callable[[], list[Live]]]) -> Snapshot:
         results = each(lambda read: read(), reads, self.parallel, self.cancel)
         return {live.relation.key: live for lives in results for live in lives}
@@ -100,6 +106,7 @@ class SparkBackend(SqlBackend):
         facts = replace(
             live.facts,
             size_bytes=detail["sizeInBytes"],
+            files=detail["numFiles"],
             delta_version=self.commits(name)[-1].version,
         )
         return replace(live, facts=facts)

@@ -94,6 +94,12 @@ class SparkCatalog:
                     lives.append(unmodelled(Table(name=entry.name), "it cannot be read"))
         return _with_backups(lives, [entry.name for entry in entries])
 
+    def views(self, schema: str) -> list[Live]:
+        """A schema that was dropped since it was listed has none."""
+        rows = self._read_unless_absent(f"SHOW VIEWS IN {full_name(schema)}")
+        names = [row["viewName"] for row in rows if not row["isTemporary"]]
+        return self._listing(schema, "|".join(names))[1] if names else []
+
     def table(self, name: str) -> Live:
         entry, log, backups = self.table_log(name)
         return _with_backups([_live_table(entry, log)], backups)[0]

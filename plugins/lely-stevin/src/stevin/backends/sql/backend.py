@@ -35,6 +35,11 @@ class SqlBackend:
             raise BackendError(f"{table}: its rows cannot be checked: {error.message}") from error
         return [int(value) for value in row.values()]
 
+    def count_distinct(self, table: str, expressions: Sequence[str]) -> int:
+        values = ", ".join(f"{text} AS v{at}" for at, text in enumerate(expressions))
+        distinct = f"SELECT DISTINCT {values} FROM {full_name(table)}"
+        return int(self.engine.read(f"SELECT count(*) AS n FROM ({distinct})")[0]["n"])
+
     def types_of(self, table: str, expressions: Sequence[str]) -> list[DataType]:
         # An aggregate gives its one row even where there are none.
         types = ", ".join(f"typeof(first({text})) AS t{at}" for at, text in enumerate(expressions))

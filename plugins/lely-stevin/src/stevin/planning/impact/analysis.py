@@ -12,7 +12,7 @@ from stevin.model.sqltext import SqlSyntaxError, names_in
 from stevin.model.types import DataType, Path, overlap, stored
 from stevin.planning.impact.binding import Binding, bind
 from stevin.planning.impact.queries import Query, parse_query
-from stevin.planning.impact.readers import Reader
+from stevin.planning.impact.readers import Reader, readers_among
 from stevin.planning.impact.values import Origin, Outputs, Value, changed_paths, table_outputs
 
 
@@ -31,6 +31,8 @@ class Shift:
     for_all: Verdict | None = None
     #: The columns and fields that are gone, new or of another type.
     paths: Collection[Path] = ()
+    #: Whether the plan itself makes the difference, and not a later run of another tool.
+    is_in_plan: bool = False
 
 
 @dataclass
@@ -64,7 +66,7 @@ class Analysis:
         for key in self.in_order([*changed, *reached]):
             self.load(key)
             if key in changed and (shift := self._own_shift(key)):
-                self.shifts[key] = shift
+                self.shifts[key], shift.is_in_plan = shift, True
             if reader := self.readers.get(key):
                 self._judge(reader)
         return self.impacts
@@ -162,8 +164,8 @@ class Analysis:
             return
         if len(sources) > 1:  # name only those that would do something to it on their own
             sources = [key for key in sources if self._alone(reader, key, verdict)] or sources
-        is_view_of_ours = reader.is_ours and reader.keeps_columns
-        if is_view_of_ours and verdict.effect != "breaks":
+        refreshes = verdict.effect != "breaks" and self._needs_refresh(reader, sources, verdict)
+        if refreshes:
             self.impacts.refresh.add(reader.key)
             verdict = Verdict(verdict.effect, f"{verdict.reason}; the plan makes it anew")
         causes = {cause: source for source in sources for cause in self.shifts[source].causes}
@@ -173,6 +175,7 @@ class Analysis:
 
         shift = self.shifts.setdefault(reader.key, Shift(set()))
         shift.causes |= causes.keys()
+        shift.is_in_plan |= refreshes
         old, new = self.old_columns.get(reader.key), self.new_columns.get(reader.key)
         if verdict.effect == "breaks":
             shift.for_all = Verdict("breaks", f"it reads {reader.name}, which breaks")
@@ -183,6 +186,14 @@ class Analysis:
             shift.paths = changed_paths(old, new)
         if passes_doubt_on:
             shift.for_all = Verdict("may be affected", f"it reads {reader.name}")
+
+    def _needs_refresh(self, reader: Reader, sources: list[str], verdict: Verdict) -> bool:
+        """A view keeps the names and types that it was made with, even those that it computes."""
+        if not (reader.is_ours and any(self.shifts[key].is_in_plan for key in sources)):
+            return False
+        columns = self.new_columns.get(reader.key)
+        types_are_known = columns is not None and all(value.type for _, value in columns)
+        return verdict.effect == "output changes" or not types_are_known
 
     def _alone(self, reader: Reader, source: str, overall: Verdict) -> bool:
         columns = ChainMap({source: self.new_columns.get(source)}, self.old_columns)
@@ -248,6 +259,14 @@ class Analysis:
                 takes = count(len(function.parameters), "argument")
                 errors.append(f"{name} takes {takes}, and is given {arguments}")
         return errors
+
+
+def output_names(key: str, objects: Mapping[str, Relation]) -> list[str]:
+    """A view's columns. Empty if they cannot be worked out."""
+    analysis = Analysis({}, objects, readers_among({}, objects, ()))
+    for source in analysis.in_order([key]):
+        analysis.load(source)
+    return [name for name, _ in analysis.new_columns.get(key) or ()]
 
 
 def _output_change(reader: Reader, old: Outputs, new: Outputs) -> Verdict | None:
