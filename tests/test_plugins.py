@@ -210,7 +210,7 @@ def test_findings_show_in_the_plan_and_block_also_when_they_arise_later(project)
     friday = {"FRIDAY": "1"}
     shown = project.lely("plan", "-t", "dev", env=friday).out
     assert "Blocked\n  ✗ a  not on a Friday" in shown
-    assert "⚠ f: think twice" in shown
+    assert "⚠ think twice" in shown
     project.lely(*APPLY, "--allow-destructive", env=friday, code=2, error="not on a Friday")
     project.lely(*PLAN, "-o", "plan.json")
     project.lely("apply", "plan.json", "--yes", env=friday, code=2, error="not on a Friday")

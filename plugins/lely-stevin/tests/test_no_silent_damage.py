@@ -256,7 +256,7 @@ def test_a_rename_warns_of_the_view_that_reads_the_column(site):
     site.write("view.yml", "view: main.s.shown\nquery: SELECT v FROM main.s.t")
     having(site, "int", "1")
     site.table(ID, column("w", "int", renamed_from="v"))
-    assert "the view main.s.shown reads v" in site.shown()
+    assert "view main.s.shown [breaks]: there is no column v" in site.shown()
 
 
 @pytest.mark.parametrize(

@@ -110,15 +110,20 @@ def sql_view(plan: Plan) -> str:
     by_object = sorted(
         plan.steps_by_key.values(), key=lambda steps: all(s.risk != "destructive" for s in steps)
     )
-    room, parts, left_out = MAX_VIEW // 2, [], 0  # masking may make it longer
+    room, parts, left_out = MAX_VIEW - 1000, [], 0
     for steps in by_object:
         sql = ";\n\n".join(step.sql for step in steps if step.sql and not step.bookkeeping)
-        if len(sql) > room:
+        if not sql:
+            continue
+        if len(sql) < room and len(part := _folded(steps[-1].table, sql)) < room:
+            parts.append(part)
+            room -= len(part)
+        else:
             left_out += 1
-        elif sql:
-            name, text = page.escape(steps[-1].table), page.escape(sql)
-            parts.append(f"<details><summary>{name}</summary><pre>{text}</pre></details>")
-            room -= len(parts[-1])
     if left_out:
         parts.append(f"<p>{count(left_out, 'more object')} did not fit. See the plan file.</p>")
     return f"<details><summary>SQL</summary>{''.join(parts)}</details>" if parts else ""
+
+
+def _folded(name: str, sql: str) -> str:
+    return f"<details><summary>{page.escape(name)}</summary><pre>{page.escape(sql)}</pre></details>"
