@@ -14,8 +14,8 @@ from stevin_kit.sites import column
 from stevin_kit.warehouse import READS
 
 from lely.errors import LelyError, Refused
+from lely.toolkit.stores import Folder
 from stevin import api
-from stevin.backends.lakehouse import delta, records, rows
 from stevin.backends.sql import history
 from stevin.model import Check, Mask
 from stevin.model import operations as op
@@ -149,8 +149,8 @@ def test_locally_a_run_may_die_before_every_file_that_it_writes(local, monkeypat
             return call
 
         with monkeypatch.context() as patch:
-            for module, name in ((records, "save"), (delta, "_publish"), (rows, "write_deltalake")):
-                patch.setattr(module, name, mortal(getattr(module, name)))
+            for name in ("write", "create", "upload"):
+                patch.setattr(Folder, name, mortal(getattr(Folder, name)))
             try:
                 api.apply(plan, local.backend, allow_destructive=True)
                 break

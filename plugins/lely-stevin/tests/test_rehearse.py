@@ -4,7 +4,7 @@ from stevin_kit.everything import edit, write_everything
 from stevin_kit.sites import column, having, values
 
 from stevin import api
-from stevin.backends.lakehouse.contract import LocalBackend
+from stevin.backends.lakehouse.backend import LakehouseBackend
 from stevin.model import operations as op
 
 ID = column("id", "int")
@@ -75,9 +75,9 @@ def test_a_plan_that_would_not_run_through_fails(local, project):
 def test_a_step_without_effect_shows_in_the_next_plan(remote, monkeypatch):
     having(remote, "int", 1, tags={"a": "b"})
     remote.table(ID, column("v", "int"), tags={"a": "c"})
-    run = LocalBackend.run
+    run = LakehouseBackend.run
     monkeypatch.setattr(
-        LocalBackend, "run", lambda *args: isinstance(args[2], op.SetTags) or run(*args)
+        LakehouseBackend, "run", lambda *args: isinstance(args[2], op.SetTags) or run(*args)
     )
     it = rehearse(remote)
     assert (it.ok, [step.title for step in it.left]) == (False, ["SET TAGS"])

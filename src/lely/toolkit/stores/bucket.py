@@ -86,7 +86,9 @@ class Bucket:
     def list(self, key: str = "", *, after: str = "") -> Listing:
         if after:
             files = self._walk(key, offset=f"{self._path(key)}/{after}".lstrip("/"))
-            return Listing([], sorted((f for f in files if "/" not in f.name), key=_name))
+            return Listing(
+                [], sorted((f for f in files if "/" not in f.name and f.name > after), key=_name)
+            )
         with self._reporting("list", key):
             answer = self._client.list_with_delimiter(self._path(key) or None)
         self._connection.bucket_exists = True
@@ -143,9 +145,13 @@ class Bucket:
             self._client.put(self._path(key), file, max_concurrency=4)
             file.unlink()
 
-    def copy(self, source: str, key: str) -> None:
-        with self._reporting("copy", source):
-            self._client.copy(self._path(source), self._path(key))
+    def copy(self, source: Store, key: str) -> None:
+        with self._reporting("write", key):
+            if isinstance(source, Bucket) and source._connection is self._connection:
+                self._client.copy(source._path(key), self._path(key))
+                return
+            with source.open(key) as file:
+                self._client.put(self._path(key), file)
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:

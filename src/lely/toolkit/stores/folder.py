@@ -11,7 +11,7 @@ from typing import BinaryIO
 from lely.errors import LelyError, Place
 from lely.toolkit.files import ignored_folder, read_bytes, shown, write_file
 from lely.toolkit.locks import exclusive
-from lely.toolkit.stores.interface import MAX_BYTES, Entry, Listing, Lock, Stored
+from lely.toolkit.stores.interface import MAX_BYTES, Entry, Listing, Lock, Store, Stored
 
 
 @dataclass(frozen=True)
@@ -109,11 +109,16 @@ class Folder:
             finally:
                 draft.unlink(missing_ok=True)
 
-    def copy(self, source: str, key: str) -> None:
-        with self._reporting("copy", source):
-            (self.path / key).parent.mkdir(parents=True, exist_ok=True)
-            (self.path / key).unlink(missing_ok=True)
-            os.link(self.path / source, self.path / key)
+    def copy(self, source: Store, key: str) -> None:
+        path = self.path / key
+        with self._reporting("write", key):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            if isinstance(source, Folder):
+                with suppress(OSError):  # another disk, or one without links
+                    return os.link(source.path / key, path)
+            with source.open(key) as original, path.open("xb") as file:
+                return shutil.copyfileobj(original, file)
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:

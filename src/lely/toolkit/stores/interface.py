@@ -87,8 +87,8 @@ class Store(Protocol):
     def upload(self, key: str, file: Path) -> None:
         """Move a local file in."""
 
-    def copy(self, source: str, key: str) -> None:
-        """For files that are never changed in place: a folder may link them."""
+    def copy(self, source: "Store", key: str) -> None:
+        """Copy another store's file here. It must never be changed in place: it may be linked."""
 
     def delete(self, keys: Iterable[str]) -> None:
         """A file that is missing already is no error."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lely.errors import LelyError
+from lely.toolkit.stores import Folder
 from stevin.backends.protocol import Backend
 from stevin.model import Facts, Function, Plan, Relation, Step, Table, View, evolve
 from stevin.model import operations as op
@@ -37,7 +38,7 @@ class Rehearsal:
 
 def rehearsal(plan: Plan, specs: Sequence[Relation], target: Backend) -> Rehearsal:
     """`target` is only read."""
-    from stevin.backends.lakehouse.contract import LocalBackend
+    from stevin.backends.lakehouse.backend import LakehouseBackend
 
     result = Rehearsal(plan, failed=[Remark(s, s.refusal or "") for s in plan.steps if s.blocked])
     if result.failed:
@@ -47,7 +48,7 @@ def rehearsal(plan: Plan, specs: Sequence[Relation], target: Backend) -> Rehears
     live = {key: found[key].relation for key in keys}
     live |= {diff.key: diff.live for diff in plan.changed if diff.live}
     with tempfile.TemporaryDirectory(prefix="stevin-rehearsal-") as folder:
-        stage = _Stage(LocalBackend(Path(folder)), result)
+        stage = _Stage(LakehouseBackend(Folder(Path(folder)), follows_locations=False), result)
         for key, relation in sorted(live.items()):
             stage.place(key, relation)
         result.copied = len(live) - len(stage.off_stage)
@@ -105,11 +106,11 @@ class _Stage:
 
 
 def _only_pretended(it: Relation | None, operation: op.Operation) -> str | None:
-    from stevin.backends.lakehouse.tables import writer_for
+    from stevin.backends.lakehouse.evaluator.dml import writing
 
     match operation:
         case op.Create(View() | Function()) | op.Redefine():
             return "a lakehouse records this SQL, and does not run it."
-        case op.RunSql() if not (isinstance(it, Table) and writer_for(it, operation)):
+        case op.RunSql(sql) if not (isinstance(it, Table) and writing(sql, it)):
             return "this hook does nothing in a lakehouse."
     return None

@@ -37,11 +37,15 @@ class BackendKind:
 
 
 def _open_lakehouse(target: Target, caller: Caller) -> Backend:
-    from stevin.backends.lakehouse.contract import LocalBackend
+    from lely.toolkit.stores import Folder, is_url, store_at
+    from stevin.backends.lakehouse.backend import LakehouseBackend
 
     assert target.lakehouse
-    shown = os.path.relpath(target.lakehouse, caller.root) if caller.root else None
-    return LocalBackend(target.lakehouse, caller.parallel, shown=shown)
+    if is_url(str(target.lakehouse)):
+        return LakehouseBackend(store_at(str(target.lakehouse), Path()), caller.parallel)
+    folder = Path(target.lakehouse).absolute()
+    shown = os.path.relpath(folder, caller.root) if caller.root else None
+    return LakehouseBackend(Folder(folder), caller.parallel, shown=shown)
 
 
 def _open_spark(target: Target, caller: Caller) -> Backend:

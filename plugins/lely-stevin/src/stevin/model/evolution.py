@@ -19,6 +19,41 @@ def evolve(relation: R, operation: op.Operation) -> R:
     return replace(relation, **_changed(relation, operation))
 
 
+def evolve_all(table: Table, operations: Iterable[op.Operation]) -> Table:
+    """As `evolve` for each in turn, in time that does not grow with the table's width for each."""
+    columns = list(table.columns)
+    positions = {column.name.lower(): position for position, column in enumerate(columns)}
+    has_masks = any(column.mask for column in columns)
+    for operation in operations:
+        name = _column_of(operation)
+        # A mask may list the column that is renamed, so then the whole table has to follow.
+        is_local = not (has_masks and isinstance(operation, op.RenameColumn))
+        if name and is_local and name.lower() in positions:
+            position = positions.pop(name.lower())
+            table = evolve(replace(table, columns=(columns[position],)), operation)
+            (columns[position],) = table.columns
+            positions[columns[position].name.lower()] = position
+            has_masks = has_masks or bool(columns[position].mask)
+        else:
+            table = evolve(replace(table, columns=tuple(columns)), operation)
+            columns = list(table.columns)
+            positions = {column.name.lower(): position for position, column in enumerate(columns)}
+            has_masks = any(column.mask for column in columns)
+    return replace(table, columns=tuple(columns))
+
+
+def _column_of(operation: op.Operation) -> str | None:
+    """The one column that the operation changes, if it leaves all others as they are."""
+    match operation:
+        case op.RenameColumn(path) | op.SetType(path) | op.SetNullable(path):
+            return path[0]
+        case op.SetDefault(name) | op.SetMask(name):
+            return name
+        case op.SetTags(column) | op.UnsetTags(column):
+            return column
+    return None
+
+
 def _changed(relation: Relation, operation: op.Operation) -> Mapping[str, object]:
     """The fields that the operation alters, with their new values."""
     match operation:

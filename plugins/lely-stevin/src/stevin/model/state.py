@@ -37,6 +37,7 @@ _INTERNAL = (
     *RESERVED,
     *("io.unitycatalog.", "delta.rowTracking.materialized", "spark.sql.statistics."),
     *("delta.lastUpdateVersion", "delta.lastCommitTimestamp", "clusteringColumns", "clusterByAuto"),
+    "delta.inCommitTimestampEnablement",
     *("view.catalogAndNamespace", "view.query.", "view.referredTemp", "view.sqlConfig."),
     CHECKS,
 )

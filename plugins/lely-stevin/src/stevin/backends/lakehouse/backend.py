@@ -1,54 +1,73 @@
-"""A table is the Delta folder `<lakehouse>/<catalog>/<schema>/<table>`.
-
-Anything else is the file `<its path>.<kind>.json`. No name holds a dot, so none clashes.
-"""
+"""The back end for Delta tables in a folder or a bucket. It needs no server."""
 
 import getpass
 import os
-import re
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from lely.errors import LelyError
-from stevin.backends.lakehouse import delta, records, tables
+from lely.toolkit.stores import Folder, Store
+from stevin.backends.lakehouse import records, tables
+from stevin.backends.lakehouse.catalog import LakehouseCatalog
+from stevin.backends.lakehouse.delta.log import LOG, TableVersion, find_segment, read_commits
 from stevin.backends.lakehouse.history import FileHistory
-from stevin.backends.lakehouse.tables import TableFolder
-from stevin.backends.protocol import History, schemas_of, with_references
+from stevin.backends.lakehouse.notes import Notes
+from stevin.backends.lakehouse.refusals import Refusals
+from stevin.backends.lakehouse.survey import live_table, read_object, survey
+from stevin.backends.lakehouse.tables import LakehouseTable, Redefined
+from stevin.backends.protocol import History
 from stevin.errors import BackendError
 from stevin.model import operations as op
 from stevin.model.evolution import evolve
 from stevin.model.plans import Abilities
-from stevin.model.relations import Catalog, Ref, Relation, Schema, Table
-from stevin.model.state import Commit, Facts, Live, Snapshot
+from stevin.model.relations import Ref, Relation, Table
+from stevin.model.state import Commit, Live, Snapshot
+from stevin.model.types import DataType
+from stevin.planning.expectations import check_as_planned
 from stevin.sql.dialects.databricks import DATABRICKS
 
+#: These write no row, so any run of them is one commit.
+_ALTERATIONS = (
+    *(op.SetComment, op.SetProperties, op.UnsetProperties, op.SetTags, op.UnsetTags),
+    *(op.Grant, op.Revoke, op.SetOwner, *op.OnTable.__args__),
+)
+#: Spark changes the definition with every write to a table with an identity column.
+_REDEFINED_ATTEMPTS = 20
+#: A bucket answers slowly, and many requests at once.
+_READS_PER_WRITE = 8
 
-class LocalBackend:
-    abilities = Abilities(
-        widens_in_place=False,  # `deltalake` cannot read a table with that feature
-        asks_for_features=False,
-        rewrite_keeps_definition=True,
-        enforces_policies=False,
-        needs_catalogs=False,
-        objection=tables.objection,
-    )
 
-    def __init__(self, lakehouse: Path, parallel: int = 8, *, shown: str | None = None) -> None:
-        """`shown` is how plans name the folder. From the project's own, it fits every checkout."""
-        self.root, self.parallel = lakehouse.absolute(), min(parallel, os.cpu_count() or 1)
-        if delta.NOT_IN_A_PATH & set(where := os.path.realpath(self.root)):
-            raise BackendError(
-                f"deltalake cannot write to {where}, since the path holds [, ] or |",
-                suggestion="Rename that folder, or put the lakehouse elsewhere.",
-            )
-        self.workspace = f"lakehouse:{shown or self.root}"
-        self.history: History | None = FileHistory(self.root)
+class LakehouseBackend:
+    def __init__(
+        self,
+        root: Store,
+        parallel: int = 8,
+        *,
+        shown: str | None = None,
+        follows_locations: bool = True,
+    ) -> None:
+        """`shown` is how plans name a folder. From the project's own, it fits every checkout."""
+        self.root, self._follows_locations = root, follows_locations
+        is_local = isinstance(root, Folder)
+        self.parallel = min(parallel, os.cpu_count() or 1) if is_local else parallel
+        self._reads_at_once = 1 if is_local else parallel * _READS_PER_WRITE
+        self.workspace = f"lakehouse:{shown or root.location}"
+        self._history = FileHistory(root)
+        self.history: History | None = self._history
+        self.catalog = LakehouseCatalog(root, follows_locations=follows_locations)
+        self.abilities = Abilities(
+            widens_in_place=False,  # `deltalake` cannot read a table with that feature
+            asks_for_features=False,
+            rewrite_keeps_definition=True,
+            enforces_policies=False,
+            needs_catalogs=False,
+            commits_atomically=True,
+            objection=Refusals(self).objection,
+            remark=Notes(self).remark,
+            together=lambda *pair: all(isinstance(one, _ALTERATIONS) for one in pair),
+        )
 
     @property
     def user(self) -> str:
@@ -57,189 +76,196 @@ class LocalBackend:
         except (KeyError, OSError):  # a container's user may have no name
             return "unknown"
 
-    def _path(self, name: str) -> Path:
-        if not all(re.fullmatch(r"[^/\\\0]+", part) for part in name.split(".")):
-            raise BackendError(f"'{name}' cannot name anything in a lakehouse")
-        return self.root.joinpath(*name.split("."))
-
-    def _file(self, ref: Ref) -> Path:
-        return Path(f"{self._path(ref.name)}.{ref.kind}.json")
-
-    def _open(self, name: str) -> TableFolder:
-        return TableFolder(name, self._path(name))
-
     def survey(self, specs: Sequence[Relation], schemas: Sequence[str] = ()) -> Snapshot:
-        wanted = {spec.name for spec in specs} | {
-            getattr(spec, "renamed_from", None) for spec in specs
-        }
-        names = schemas_of(specs, schemas)
-        found: list[Live] = []
-        with _reporting(str(self.root)):
-            for catalog in sorted(
-                {name.partition(".")[0] for name in (*names, *(s.name for s in specs))}
-            ):
-                found += self._place(Catalog(name=catalog))
-                for folder in _entries(self._path(catalog)):
-                    found += (
-                        self._place(Schema(name=f"{catalog}.{folder.name}"))
-                        if "." not in folder.name
-                        else []
-                    )
-            for schema in names:
-                for entry in _entries(self._path(schema)):
-                    name = f"{schema}.{entry.name}"
-                    if entry.name.endswith((".view.json", ".function.json", ".volume.json")):
-                        found.append(_existing(records.load(entry, records.ObjectRecord).object))
-                    elif "." not in entry.name and (entry / "_delta_log").exists():
-                        found.append(self._table(name, must_read=name in wanted))
-        return with_references({live.relation.key: live for live in found})
-
-    def _place(self, place: Catalog | Schema) -> list[Live]:
-        if not self._path(place.name).is_dir():
-            return []
-        file = self._file(place.ref)
-        return [
-            _existing(records.load(file, records.ObjectRecord).object if file.exists() else place)
-        ]
-
-    def _table(self, name: str, *, must_read: bool) -> Live:
-        try:
-            with _reporting(name):
-                found = self._open(name)
-        except LelyError:
-            if must_read:
-                raise
-            return Live(Table(name=name), Facts(exists=True, unmodelled=("it cannot be read",)))
-        unknown = tuple(
-            f"it uses the Delta feature {it}" for it in delta.unknown_features(found.handle)
-        )
-        return Live(
-            found.table,
-            Facts(exists=True, delta_version=found.handle.version(), unmodelled=unknown),
-        )
+        catalog = self.catalog.afresh()
+        catalog.locate(spec for spec in specs if isinstance(spec, Table))
+        self.catalog = catalog
+        return survey(catalog, specs, schemas, self._reads_at_once)
 
     def catalogs(self) -> list[str]:
-        return [
-            entry.name for entry in _entries(self.root) if entry.is_dir() and "." not in entry.name
-        ]
+        return self.catalog.layout.catalogs()
+
+    def find(self, name: str) -> LakehouseTable | None:
+        store = self.catalog.table_store(name)
+        version = store and TableVersion.load(store)
+        return LakehouseTable(name, version, self._history.check_lock) if version else None
+
+    def _open(self, name: str) -> LakehouseTable:
+        if table := self.find(name):
+            return table
+        is_view = read_object(self.catalog, Ref("view", name))
+        hint = "A lakehouse records a view, and does not run it." if is_view else "Apply first."
+        raise BackendError(f"there is no table {name} in this lakehouse", suggestion=hint)
 
     def inspect(self, live: Live) -> Live:
-        return live
+        if not isinstance(live.relation, Table):
+            return live
+        with _about(live.relation.name):
+            fresh = live_table(self._open(live.relation.name), live.relation.location)
+        return replace(fresh, facts=replace(fresh.facts, referenced_by=live.facts.referenced_by))
 
     def examine(self, live: Live) -> Live:
-        with _reporting(live.relation.name):
-            sizes = (
-                self._open(live.relation.name)
-                .handle.get_add_actions()
-                .column("size_bytes")
-                .to_pylist()
-            )
-        return replace(live, facts=replace(live.facts, size_bytes=sum(sizes)))
+        with _about(live.relation.name):
+            files = self._open(live.relation.name).version.files.values()
+        return replace(live, facts=replace(live.facts, size_bytes=sum(f["size"] for f in files)))
 
     def count(self, table: str, conditions: Sequence[str]) -> list[int]:
-        from stevin.backends.lakehouse import rows
+        from stevin.backends.lakehouse import scanning
 
-        with _reporting(table):
-            found = self._open(table)
-            return rows.count(found.handle, found.table, conditions)
+        with _about(table):
+            source = self._open(table)
+            files = source.version.files.values()
+            return scanning.count(source.store, files, source.definition, source.table, conditions)
+
+    def types_of(self, table: str, expressions: Sequence[str]) -> list[DataType]:
+        from stevin.backends.lakehouse.evaluator.compiler import Compiler
+
+        compiler = Compiler(self._open(table).table.columns)
+        return [compiler.text(expression).type for expression in expressions]
 
     def rows(self, table: str, limit: int) -> tuple[list[str], list[list[Any]]]:
-        from stevin.backends.lakehouse import rows
+        from stevin.backends.lakehouse import scanning
 
-        if not (self._path(table) / "_delta_log").exists():
-            is_view = self._file(Ref("view", table)).exists()
-            hint = "A lakehouse records a view, and does not run it." if is_view else "Apply first."
-            raise BackendError(f"there is no table {table} in this lakehouse", suggestion=hint)
-        with _reporting(table):
-            found = self._open(table)
-            return [c.name for c in found.table.columns], rows.first(
-                found.handle, found.table, limit
-            )
+        source = self._open(table)
+        with _about(table):
+            source.check_known()
+            names = [column.name for column in source.table.columns]
+            return names, scanning.first_rows(source.version, limit)
 
     def commits(self, table: str, after: int | None = None) -> list[Commit]:
-        with _reporting(table):
-            handle = self._open(table).handle
-            log = handle.history(1 if after is None else max(handle.version() - after, 1))
-            found = (
-                Commit(c["version"], c.get(delta.OUR_OPERATION) or c.get("operation", ""))
-                for c in log
+        store = self.catalog.table_store(table)
+        if not (store and (segment := find_segment(store))):
+            raise BackendError(f"there is no table {table} in this lakehouse")
+        wanted = range(segment.version if after is None else after + 1, segment.version + 1)
+        kept = {file.name for file in store.list(LOG, after=f"{wanted.start:020}").files}
+        versions = [version for version in wanted if f"{version:020}.json" in kept]
+        names = {
+            version: str(infos[0][1].get("operation", "")) if infos else ""
+            for version, infos in zip(
+                versions, read_commits(store, versions, ("commitInfo",)), strict=True
             )
-            return list(takewhile(lambda commit: after is None or commit.version > after, found))[
-                ::-1
-            ]
+        }
+        return [Commit(version, names.get(version, "no longer in the log")) for version in wanted]
 
     def statement(self, ref: Ref, operation: op.Operation) -> str:
         """No SQL runs here. This says what the operation does, as Databricks would be told it."""
         return DATABRICKS.statement(ref, operation)
 
-    def run(self, ref: Ref, operation: op.Operation) -> None:
-        with _reporting(None):
-            if ref.kind == "table":
-                self._run_on_table(ref.name, operation)
-            else:
-                self._run_on_record(ref, operation)
+    def run(
+        self, ref: Ref, *operations: op.Operation, expected: Table | None = None
+    ) -> Sequence[int]:
+        with _about(None):
+            self.catalog.before_write(ref.name)
+            if ref.kind != "table":
+                self._run_on_record(ref, operations)
+                return ()
+            for _ in range(_REDEFINED_ATTEMPTS - 1):
+                try:
+                    return self._run_on_table(ref.name, operations, expected)
+                except Redefined:  # the next attempt holds the new definition to the plan
+                    continue
+            return self._run_on_table(ref.name, operations, expected)
 
-    def _run_on_table(self, name: str, operation: op.Operation) -> None:
-        folder = self._path(name)
+    def _run_on_table(
+        self, name: str, operations: Sequence[op.Operation], expected: Table | None
+    ) -> list[int]:
+        first = operations[0]
+        if isinstance(first, op.Create) and isinstance(first.relation, Table):
+            placement = self.catalog.new_placement(name, first.relation.location)
+            self.catalog.register(name, placement)
+            return tables.create(self.catalog.store(placement), first.relation)
+        if isinstance(first, op.RunSql) and not self.find(name):
+            return []  # a hook before the table is made has no row to change
+        table = self._held(name, expected)
+        if isinstance(first, _ALTERATIONS):
+            if not table.needs_filling(first):
+                return table.alter(operations)
+            return [*table.fill_structs(), *self._held(name, expected).alter(operations)]
+        if isinstance(first, op.WRITES_ROWS):
+            return table.write(first)
+        return self._move_or_copy(table, first)
+
+    def _held(self, name: str, expected: Table | None) -> LakehouseTable:
+        """The table now, if it is as planned. A commit is made only on this very definition."""
+        table = self._open(name)
+        table.check_known()
+        if expected:
+            check_as_planned(expected, table.table)
+        return table
+
+    def _move_or_copy(self, table: LakehouseTable, operation: op.Operation) -> list[int]:
         match operation:
-            case op.Create(Table() as table):
-                TableFolder.create(table, folder)
             case op.Rename(to):
-                folder.rename(self._path(to))
+                self.catalog.rename(table.name, to)
             case op.Drop():
-                # As in Unity Catalog, a dropped table can be brought back.
-                (dropped := self.root / ".stevin" / "dropped").mkdir(parents=True, exist_ok=True)
-                folder.rename(dropped / f"{name}.{time.time_ns()}")
-            case op.RunSql() if not folder.exists():
-                pass  # a hook before the table is made has no row to change
-            case _:
-                self._open(name).run(operation)
+                self.catalog.drop(table.name)
+            case op.Clone(to):
+                from stevin.backends.lakehouse.copies import clone
 
-    def _run_on_record(self, ref: Ref, operation: op.Operation) -> None:
-        file, is_place = self._file(ref), ref.kind in ("catalog", "schema")
-        if isinstance(operation, op.Drop):
-            if is_place:
-                self._path(ref.name).rmdir()
-            file.unlink(missing_ok=True)
+                placement = self.catalog.new_placement(to)
+                self.catalog.register(to, placement)
+                if not self.find(to):
+                    clone(table, self.catalog.store(placement))
+            case op.Restore(version):
+                from stevin.backends.lakehouse.copies import restore
+
+                return restore(table, version)
+            case _:
+                raise BackendError(f"a table cannot take {type(operation).__name__}")
+        return []
+
+    def _run_on_record(self, ref: Ref, operations: Sequence[op.Operation]) -> None:
+        key, is_parent = self.catalog.record_key(ref), ref.kind in ("catalog", "schema")
+        if isinstance(operations[0], op.Drop):
+            if is_parent:
+                self.catalog.set_parent(ref, exists=False)
+            self.root.delete([key])
             return
-        if isinstance(operation, op.Create):
-            new = operation.relation
-        elif is_place and not file.exists():
-            new = evolve((Catalog if ref.kind == "catalog" else Schema)(name=ref.name), operation)
-        else:
-            new = evolve(records.load(file, records.ObjectRecord).object, operation)
-        records.save(file, records.ObjectRecord(1, new))
-        if is_place:
-            self._path(ref.name).mkdir(exist_ok=True)
+        first = operations[0]
+        relation = (
+            first.relation if isinstance(first, op.Create) else read_object(self.catalog, ref)
+        )
+        if not relation:
+            raise BackendError(f"there is no {ref.kind} {ref.name} in this lakehouse")
+        for operation in operations:
+            relation = evolve(relation, operation)
+        records.save(self.root, key, records.ObjectRecord(1, relation))
+        if is_parent:
+            self.catalog.set_parent(ref, exists=True)
+
+    def undrop(self, name: str) -> None:
+        self.catalog = self.catalog.afresh()
+        if self.find(name):
+            raise BackendError(
+                f"there is a table {name} already", suggestion="Rename or drop that one first."
+            )
+        if not (dropped := self.catalog.last_dropped(name)):
+            raise BackendError(f"this lakehouse has no dropped table {name}")
+        if not TableVersion.load(self.catalog.store(dropped.placement)):
+            raise BackendError(f"the files of the dropped table {name} have been deleted")
+        with _about(name):
+            self.catalog.undrop(dropped)
+            self.catalog.set_parent(Ref("schema", name.rpartition(".")[0]), exists=True)
 
     def cancel(self) -> None:
         """A rewrite looks for signals between its batches."""
 
 
-def _existing(relation: Relation) -> Live:
-    return Live(relation, Facts(exists=True, kind=relation.kind))
-
-
-def _entries(folder: Path) -> list[Path]:
-    return sorted(folder.iterdir()) if folder.is_dir() else []
-
-
 @contextmanager
-def _reporting(subject: str | None) -> Iterator[None]:
-    """`deltalake` and Arrow raise errors of many classes, plain `Exception` among them."""
+def _about(subject: str | None) -> Iterator[None]:
+    """Name the table in an error, and make one of what the system or Arrow refuses."""
     prefix = f"{subject}: " if subject else ""
     try:
         yield
-    except LelyError as error:
-        if error.place or not subject or error.message.startswith(prefix):
+    except BackendError as error:
+        if error.place or error.message.startswith(prefix):
             raise
         raise BackendError(prefix + error.message, suggestion=error.suggestion) from error
-    except Exception as error:
-        lost_race = type(error).__name__ == "CommitFailedError"
-        # Its later lines may quote rows.
-        reason = (
-            "another writer committed first, so nothing was changed"
-            if lost_race
-            else str(error).strip().partition("\n")[0]
-        )
-        raise BackendError(prefix + (reason or type(error).__name__)) from error
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        raise BackendError(f"{prefix}{where}{error.strerror or error}") from error
+    except (ValueError, NotImplementedError, MemoryError) as error:
+        if not type(error).__module__.startswith("pyarrow"):
+            raise
+        reason = str(error).partition("\n")[0]  # its later lines may quote rows
+        raise BackendError(prefix + reason) from error

@@ -5,14 +5,13 @@ columns, and is written before the Delta commit. Whether or not that commit foll
 restore too, the entry that fits the table is there.
 """
 
-from pathlib import Path
 from typing import Literal, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from lely.errors import Place
-from lely.toolkit.files import read_bytes, write_file
+from lely.toolkit.stores import Store, Stored
 from stevin.errors import BackendError
 from stevin.model.evolution import in_order
 from stevin.model.parsing import with_texts_of
@@ -34,59 +33,68 @@ class TableRecord(Frozen, frozen=True):
     version: Literal[1]
     #: By a digest of the columns' names, the newest last.
     entries: dict[str, Table]
+    #: CHECKs that another engine put in the log. Taken off for a change, they go back there.
+    foreign_checks: tuple[str, ...] = ()
 
 
-def load(path: Path, kind: type[T]) -> T:
+NO_RECORD = TableRecord(1, {})
+
+
+def load(store: Store, key: str, kind: type[T]) -> T | None:
+    stored = store.read(key)
+    return decoded(stored, store, key, kind) if stored else None
+
+
+def decoded(stored: Stored, store: Store, key: str, kind: type[T]) -> T:
     try:
-        return from_data(msgspec.json.decode(read_bytes(path, 1 << 28)), kind)
+        return from_data(msgspec.json.decode(stored.content), kind)
     except ValueError as error:
-        raise BackendError(
-            f"this stevin cannot read the record: {error}", place=Place(str(path))
-        ) from None
+        place = Place(store.at(key).location)
+        raise BackendError(f"this stevin cannot read the record: {error}", place=place) from None
 
 
-def save(path: Path, record: Frozen) -> None:
-    write_file(path, msgspec.json.encode(to_data(record)))
+def encoded(record: Frozen) -> bytes:
+    return msgspec.json.encode(to_data(record))
 
 
-def _entries(folder: Path) -> dict[str, Table]:
-    return (
-        load(folder / TABLE_RECORD, TableRecord).entries if (folder / TABLE_RECORD).exists() else {}
-    )
+def save(store: Store, key: str, record: Frozen) -> None:
+    store.write(key, encoded(record))
 
 
 def _shape(table: Table) -> str:
     return digest([folded(path) for path, _ in walk(table.columns)])
 
 
-def completed(delta: Table, folder: Path) -> Table:
-    """What Delta says of a table, with what was recorded beside it."""
-    if not (entries := _entries(folder)):
-        return delta
-    latest = [*entries.values()][-1]
-    record = entries.get(_shape(delta), latest)
-    recorded = by_name(record.columns)
+def completed(logged: Table, record: TableRecord) -> Table:
+    """What the log says of a table, with what was recorded beside it."""
+    if not record.entries:
+        return logged
+    latest = [*record.entries.values()][-1]
+    entry = record.entries.get(_shape(logged), latest)
+    recorded = by_name(entry.columns)
 
-    def column(it: Column) -> Column:
-        if not (more := recorded.get(it.name.lower())):
-            return it
+    def complete(column: Column) -> Column:
+        if not (more := recorded.get(column.name.lower())):
+            return column
         return replace(
-            more,
-            name=it.name,
-            type=with_texts_of(it.type, more.type),
-            nullable=it.nullable,
-            comment=it.comment,
-            generated=it.generated or more.generated,
+            column,
+            type=with_texts_of(column.type, more.type),
+            tags=more.tags,
+            mask=more.mask,
+            identity=column.identity or more.identity,
+            generated=column.generated or more.generated,
+            default=column.default or more.default,
         )
 
-    constraints = {c.name.lower(): c for c in (*record.constraints, *delta.constraints)}
+    constraints = {c.name.lower(): c for c in (*entry.constraints, *logged.constraints)}
     return replace(
-        record,
-        name=delta.name,
-        columns=tuple(map(column, delta.columns)),
-        comment=delta.comment,
-        partitioned_by=delta.partitioned_by,
-        properties={**record.properties, **delta.properties},
+        entry,
+        name=logged.name,
+        columns=tuple(map(complete, logged.columns)),
+        comment=logged.comment,
+        partitioned_by=logged.partitioned_by,
+        cluster_by=logged.cluster_by or entry.cluster_by,
+        properties={**entry.properties, **logged.properties},
         constraints=in_order(constraints.values()),
         tags=latest.tags,
         grants=latest.grants,
@@ -94,20 +102,35 @@ def completed(delta: Table, folder: Path) -> Table:
     )
 
 
-def record(table: Table, delta: Table, folder: Path) -> None:
-    """Note what `table` has beyond `delta`, which is the part that Delta is about to hold."""
-    held = by_name(delta.columns)
-    beyond = replace(
+def with_entry(record: TableRecord, table: Table, logged: Table, before: Table) -> TableRecord:
+    """The record with what `table` has beyond `logged`, which the log is about to hold."""
+    entry = _beyond(table, logged)
+    nothing = Table(name=table.name)
+    if not record.entries and entry == nothing:
+        return record
+    # A table that had no record needs an empty entry, for a restore to come back to.
+    old = record.entries or {_shape(before): nothing}
+    kept = [(shape, other) for shape, other in old.items() if shape != _shape(table)]
+    return replace(record, entries=dict([*kept[1 - _MOST_ENTRIES :], (_shape(table), entry)]))
+
+
+def _beyond(table: Table, logged: Table) -> Table:
+    held = by_name(logged.columns)
+    columns = []
+    for column in table.columns:
+        column, in_log = replace(column, renamed_from=None, using=None), held[column.name.lower()]
+        if column != in_log:
+            parts = ("identity", "generated", "default")
+            columns.append(
+                replace(column, **{part: None for part in parts if getattr(in_log, part)})
+            )
+    checks = {check.name.lower() for check in logged.constraints}
+    return replace(
         table,
-        columns=tuple(
-            replace(c, renamed_from=None) for c in table.columns if c != held[c.name.lower()]
-        ),
+        columns=tuple(columns),
         comment=None,
-        properties={k: v for k, v in table.properties.items() if k not in delta.properties},
-        constraints=tuple(c for c in table.constraints if c not in delta.constraints),
+        partitioned_by=None,
+        cluster_by=() if logged.cluster_by else table.cluster_by,
+        properties={k: v for k, v in table.properties.items() if k not in logged.properties},
+        constraints=tuple(c for c in table.constraints if c.name.lower() not in checks),
     )
-    old = _entries(folder)
-    kept = [(shape, entry) for shape, entry in old.items() if shape != _shape(table)]
-    entries = dict([*kept[1 - _MOST_ENTRIES :], (_shape(table), beyond)])
-    if [*entries.items()] != [*old.items()]:
-        save(folder / TABLE_RECORD, TableRecord(1, entries))

@@ -1,285 +1,268 @@
-"""Carrying out operations on one table's folder."""
+"""Carrying out operations on one table."""
 
-import os
-import shutil
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
 
-from deltalake import CommitProperties, DeltaTable
 from msgspec.structs import replace
 
-from stevin.backends.lakehouse import delta, records
+from lely.errors import LelyError
+from lely.toolkit import stopping
+from lely.toolkit.stores import Store
+from lely.toolkit.text import count
+from stevin.backends.lakehouse import records
+from stevin.backends.lakehouse.definitions import Definition, is_portable, logged_part
+from stevin.backends.lakehouse.delta.commits import commit_after, commit_first
+from stevin.backends.lakehouse.delta.features import DEFINITION_FEATURES, unknown_features
+from stevin.backends.lakehouse.delta.log import LOG, FileKey, Json, TableVersion
+from stevin.backends.lakehouse.records import NO_RECORD, TABLE_RECORD, TableRecord
 from stevin.errors import BackendError
 from stevin.model import operations as op
-from stevin.model import state
-from stevin.model.evolution import evolve
+from stevin.model.evolution import evolve, evolve_all
 from stevin.model.relations import Check, Table
-from stevin.model.sqltext import dotted, quote
-from stevin.model.types import STRING, TEXTS, Column, altered, by_name, everywhere, find, walk
+from stevin.model.sqltext import dotted
+from stevin.model.types import find
 
-if TYPE_CHECKING:
-    from stevin.backends.lakehouse.rows import Writer
-
-#: The `delta.` properties that `deltalake` honours. The others are only recorded.
-_HONOURED = (
-    *(
-        state.COLUMN_MAPPING,
-        "delta.appendOnly",
-        "delta.enableChangeDataFeed",
-        "delta.checkpointInterval",
-    ),
-    *("delta.logRetentionDuration", "delta.deletedFileRetentionDuration", "delta.targetFileSize"),
-    *("delta.dataSkippingNumIndexedCols", "delta.enableExpiredLogCleanup"),
-)
+#: Each attempt after the first has only the latest files to do, so it is short.
+_COMMIT_ATTEMPTS = 200
+#: After one of these, the same name may mean other values.
+_RESHAPES = (op.AddColumns, op.DropColumns, op.RenameColumn, op.SetType)
 
 
-class TableFolder:
-    """A table at the version that it had when this was made. A commit after that one wins."""
+class Redefined(BackendError):
+    """Another writer changed the definition before our commit, which was not made."""
 
-    def __init__(self, name: str, folder: Path, version: int | None = None) -> None:
-        self.folder = folder
-        self.handle = DeltaTable(folder, version=version)
-        self.in_delta = delta.definition(name, self.handle)
-        self.table = records.completed(self.in_delta, folder)
 
-    @classmethod
-    def create(cls, table: Table, folder: Path) -> None:
-        with _appearing(folder) as draft:
-            DeltaTable.create(
-                draft,
-                delta.schema_for(table),
-                partition_by=list(table.partitioned_by or ()),
-                description=table.comment,
-                configuration=_held_properties(table, None),
-                raise_if_key_not_exists=False,
-            )
-            cls(table.name, draft).store(table, "CHANGE COLUMN")
+class LakehouseTable:
+    """A table at one version, with its record."""
 
-    def run(self, operation: op.Operation) -> None:
-        new = evolve(self.table, operation)
-        match operation:
-            case op.Restore(version):
-                self.restore(version)
-            case op.Clone(to):
-                self.clone(self.folder.with_name(to.rpartition(".")[2]))
-            case op.Backfill() | op.Rewrite() | op.LoadSeed() | op.RunSql():
-                self.write(operation, new)
-            case op.DropColumns(paths):
-                if any(_is_first_field(self.table, path) for path in paths):
-                    self.fill_structs()
-                self.store(new, "CHANGE COLUMN")
-            case op.RenameColumn(path, to):
-                hinted = altered(new.columns, (*path[:-1], to), renamed_from=path[-1])
-                self.store(replace(new, columns=hinted), "RENAME COLUMN")
-            case _:
-                self.check_rows(operation)
-                self.store(
-                    new,
-                    "SET TBLPROPERTIES" if new.columns == self.table.columns else "CHANGE COLUMN",
-                )
+    def __init__(
+        self, name: str, version: TableVersion, check_lock: Callable[[], None] = lambda: None
+    ) -> None:
+        """`check_lock` is called just before each write."""
+        self.name, self.version, self.store = name, version, version.store
+        self.definition = Definition.of(version)
+        self.record = records.load(self.store, TABLE_RECORD, TableRecord) or NO_RECORD
+        self.check_lock = check_lock
+        #: False as long as it is certain that no commit was made, so that its files may go.
+        self.may_have_committed = False
 
-    def restore(self, version: int) -> None:
-        """As in Unity Catalog, tags, masks and the row filter are not part of a version."""
-        then, now = TableFolder(self.table.name, self.folder, version), by_name(self.table.columns)
-        columns = tuple(
-            replace(c, tags=it.tags, mask=it.mask) if (it := now.get(c.name.lower())) else c
-            for c in then.table.columns
+    @cached_property
+    def logged(self) -> Table:
+        try:
+            return self.definition.table(self.name)
+        except ValueError as error:
+            raise BackendError(f"its definition cannot be read: {error}") from None
+
+    @cached_property
+    def table(self) -> Table:
+        return records.completed(self.logged, self.record)
+
+    @property
+    def unmodelled(self) -> tuple[str, ...]:
+        reasons = [
+            f"it uses the Delta feature {f}" for f in unknown_features(self.version.protocol)
+        ]
+        if "delta.invariants" in self.version.metadata["schemaString"]:
+            reasons.append("it has a column invariant, which CHECKs have replaced")
+        return tuple(reasons)
+
+    def check_known(self) -> None:
+        if self.unmodelled:
+            raise BackendError(f"{self.unmodelled[0]}, which a lakehouse does not know")
+
+    @property
+    def foreign_checks(self) -> set[str]:
+        """CHECKs that we would not put in the log, and that are there or were until a change."""
+        checks = (check for check in self.logged.constraints if isinstance(check, Check))
+        in_log = {check.name.lower() for check in checks if not is_portable(check, self.logged)}
+        return in_log | set(self.record.foreign_checks)
+
+    def needs_filling(self, operation: op.Operation) -> bool:
+        is_writable = not unwritable_features(self.definition.features)
+        return is_writable and drops_first_field(self.table, operation)
+
+    def alter(self, operations: Sequence[op.Operation]) -> list[int]:
+        """Any number of changes that write no row, in one commit. Gives the versions made."""
+        table = evolve_all(self.table, operations)
+        definition = self.definition_for(table, operations)
+        actions = definition.actions_since(self.definition)
+        rules = list(self._rules(operations))
+        checked: set[FileKey] = set()
+
+        def check_rows(base: TableVersion) -> list[Json]:
+            """At the very version that the commit builds on."""
+            if rules:
+                files = [add for key, add in base.files.items() if key not in checked]
+                for rule in rules:
+                    rule(files)
+                checked.update(base.files)
+            return actions
+
+        check_rows(self.version)
+        name = (
+            "SET TBLPROPERTIES" if definition.fields == self.definition.fields else "CHANGE COLUMN"
         )
-        table = replace(then.table, columns=columns, row_filter=self.table.row_filter)
-        records.record(table, then.delta_part(table), self.folder)
-        self.handle.restore(version, commit_properties=CommitProperties(max_commit_retries=0))
+        with self.recording(table, definition):
+            return self.commit(name, check_rows)
 
-    def check_rows(self, operation: op.Operation) -> None:
-        """At the very version that the commit builds on."""
-        if condition := _broken_by(operation):
-            from stevin.backends.lakehouse import rows
+    def _rules(self, operations: Sequence[op.Operation]) -> Iterator[Callable[[list[Json]], None]]:
+        """One pass over the rows for each run of operations in which the columns stay the same."""
+        problems: dict[str, str] = {}
+        for position, operation in enumerate([*operations, None]):
+            if operation and (rule := broken_by(operation)):
+                problems[rule[0]] = rule[1]
+            if problems and (operation is None or isinstance(operation, _RESHAPES)):
+                yield self._rule(operations[:position], problems)
+                problems = {}
 
-            if broken := rows.count(self.handle, self.table, [condition])[0]:
-                raise BackendError(f"{broken:,} of its rows do not keep this rule")
+    def _rule(
+        self, earlier: Sequence[op.Operation], problems: dict[str, str]
+    ) -> Callable[[list[Json]], None]:
+        table = evolve_all(self.table, earlier)
+        definition = self.definition_for(table, earlier)
 
-    def write(self, operation: op.Operation, new: Table) -> None:
-        if not (writer := writer_for(self.table, operation)):
-            return
-        is_rewrite = isinstance(operation, op.Rewrite)
-        if protocol := delta.protocol_for(self.delta_part(new), self.handle):
-            delta.commit(self.folder, self.handle, self.in_delta, "UPGRADE PROTOCOL", protocol)
-            self.handle = DeltaTable(self.folder, version=self.handle.version() + 1)
-        writer.write(self.handle, "REPLACE TABLE" if is_rewrite else "WRITE")
-        if is_rewrite:
-            records.record(new, self.delta_part(new), self.folder)
+        def check(files: list[Json]) -> None:
+            if not files:
+                return
+            from stevin.backends.lakehouse import scanning
 
-    def fill_structs(self) -> None:
+            counts = scanning.count(self.store, files, definition, table, list(problems))
+            for rows, problem in zip(counts, problems.values(), strict=True):
+                if rows:
+                    raise BackendError(
+                        f"{count(rows, 'row')} {problem}",
+                        suggestion="Plan again to see the way out.",
+                    )
+
+        return check
+
+    def write(self, operation: op.Operation) -> list[int]:
+        """The rows and the marks that say so go into the same commit."""
+        from stevin.backends.lakehouse.rewriting import Rewriting
+        from stevin.backends.lakehouse.row_changes import row_change
+
+        if why := unwritable_features(self.definition.features):
+            raise BackendError(why)
+        table = evolve(self.table, operation)
+        if not (change := row_change(self.table, operation, table)):
+            return []
+        definition = self.definition_for(table, [operation])
+        rewriting = Rewriting(change, self.definition, definition)
+        versions = rewriting.run(self)
+        # Only now: a recorded length must never stand for values that were not converted.
+        self._save(self._record_for(table, definition))
+        return versions
+
+    def fill_structs(self) -> list[int]:
         """Write every field into every file. `deltalake` cannot read a table in which one file
         has none of a struct's fields, and only the first field is sure to be in all of them."""
-        from stevin.backends.lakehouse.evaluator.dml import Writing
-        from stevin.backends.lakehouse.rows import Writer
+        from stevin.backends.lakehouse.rewriting import Rewriting
+        from stevin.backends.lakehouse.row_changes import RowChange
 
-        ours = self.handle.version() + 1
-        Writer(self.table, self.table, Writing()).write(self.handle, "OPTIMIZE")
-        self.handle = DeltaTable(self.folder, version=ours)
+        change = RowChange(self.table, self.table, "OPTIMIZE")
+        rewriting = Rewriting(change, self.definition, self.definition)
+        return rewriting.run(self)
 
-    def store(self, table: Table, operation: str) -> None:
-        part = self.delta_part(table)
-        records.record(table, part, self.folder)
-        old = self.in_delta
-        # Some of these need a newer protocol, which `deltalake` knows best.
-        if switched := {
-            k: v
-            for k, v in part.properties.items()
-            if v and k in _HONOURED and old.properties.get(k) != v
-        }:
-            self.handle.alter.set_table_properties(
-                {**switched}, commit_properties=CommitProperties(max_commit_retries=0)
-            )
-            old = delta.definition(table.name, self.handle)
-        protocol = delta.protocol_for(part, self.handle)
-        if protocol or part != replace(old, columns=tuple(map(_held_column, old.columns))):
-            delta.commit(self.folder, self.handle, part, operation, protocol)
+    def definition_for(self, table: Table, operations: Sequence[op.Operation]) -> Definition:
+        adds_check = any(isinstance(operation, op.AddConstraint) for operation in operations)
+        foreign = self.foreign_checks if adds_check else ()
+        part = logged_part(table, self.table, self.definition, foreign)
+        return self.definition.changed_to(part, operations)
 
-    def delta_part(self, table: Table) -> Table:
-        """What Delta holds of a definition."""
-        held = {*self.in_delta.constraints, *(column.generated for column in self.in_delta.columns)}
-
-        def column(it: Column) -> Column:
-            enforced = it.generated and (
-                it.generated in held or delta.can_enforce(self.handle, it.generated)
-            )
-            return _held_column(it if enforced else replace(it, generated=None))
-
-        checks = (
-            Check(c.name.lower(), c.expression) for c in table.constraints if isinstance(c, Check)
-        )
-        return Table(
-            name=table.name,
-            columns=tuple(map(column, table.columns)),
-            comment=table.comment,
-            partitioned_by=tuple(
-                by_name(table.columns)[name.lower()].name for name in table.partitioned_by or ()
-            ),
-            properties=_held_properties(table, self.in_delta),
-            constraints=tuple(
-                c for c in checks if c in held or delta.can_enforce(self.handle, c.expression)
-            ),
+    def commit(self, operation: str, prepare: Callable[[TableVersion], list[Json]]) -> list[int]:
+        """Try until no other writer comes first. `prepare` sees each version that is built on."""
+        base = self.version
+        for _ in range(_COMMIT_ATTEMPTS):
+            if not (actions := prepare(base)):
+                return []
+            self.check_lock()
+            self.may_have_committed = True
+            if commit_after(base, operation, actions):
+                return [base.version + 1]
+            self.may_have_committed = False
+            stopping.check()
+            base = base.latest()
+            if Definition.of(base) != self.definition:
+                raise Redefined("another writer keeps changing the table's definition")
+        raise BackendError(
+            f"other writers committed first {_COMMIT_ATTEMPTS} times in a row",
+            suggestion="Pause them, and apply again.",
         )
 
-    def clone(self, to: Path) -> None:
-        if not to.exists():
-            with _appearing(to) as draft:
-                # Delta never changes a file, so the copy can share them all.
-                shutil.copytree(self.folder, draft, copy_function=os.link)
-                TableFolder(self.table.name, draft).run(op.SetProperties({state.MANAGED: "false"}))
+    @contextmanager
+    def recording(self, table: Table, definition: Definition) -> Iterator[None]:
+        """Write the record before a commit, and take it back if the commit is not made."""
+        before = self.record
+        self._save(self._record_for(table, definition))
+        try:
+            yield
+        except LelyError:
+            if not self.may_have_committed:
+                with suppress(LelyError):  # the first failure is the one to report
+                    self._save(before)
+            raise
+
+    def _record_for(self, table: Table, definition: Definition) -> TableRecord:
+        logged = definition.table(self.name)
+        foreign = set(self.record.foreign_checks)
+        if set(self.logged.constraints) - set(logged.constraints):
+            foreign = self.foreign_checks
+        foreign -= {check.name.lower() for check in logged.constraints}
+        record = records.with_entry(self.record, table, logged, self.logged)
+        return replace(record, foreign_checks=tuple(sorted(foreign)))
+
+    def _save(self, record: TableRecord) -> None:
+        if records.encoded(record) != records.encoded(self.record):  # the order counts too
+            self.check_lock()
+            records.save(self.store, TABLE_RECORD, record)
+            self.record = record
 
 
-def _is_first_field(table: Table, path: tuple[str, ...]) -> bool:
-    struct = find(table.columns, path[:-1]) if path[1:] else None
-    return bool(struct and struct.type.children[0].name.lower() == path[-1].lower())
+def create(store: Store, table: Table) -> list[int]:
+    """The first commit comes last, and only that makes the table."""
+    blank = Definition.blank()
+    definition = blank.changed_to(logged_part(table, Table(name=table.name), blank, ()), ())
+    record = records.with_entry(NO_RECORD, table, definition.table(table.name), table)
+    taken = BackendError("another writer has made this table meanwhile", suggestion="Plan again.")
+    # Version 0 is also free in a log that was cleaned up, and that table's record must stay.
+    if store.list(LOG).files and TableVersion.load(store):
+        raise taken
+    if record.entries:
+        records.save(store, TABLE_RECORD, record)
+    else:
+        store.delete([TABLE_RECORD])  # a killed run may have left one
+    if not commit_first(store, "CREATE TABLE", definition.actions_since(None), definition.settings):
+        raise taken
+    return [0]
 
 
-def _held_column(column: Column) -> Column:
-    plain = everywhere(column, lambda c: replace(c, type=STRING) if c.type.name in TEXTS else c)
-    return replace(plain, tags={}, mask=None, identity=None, default=None)
-
-
-def _held_properties(table: Table, now: Table | None) -> dict[str, str | None]:
-    return {
-        key: value
-        for key, value in table.properties.items()
-        if not key.startswith("delta.") or key in _HONOURED or (now and key in now.properties)
-    }
-
-
-@contextmanager
-def _appearing(folder: Path) -> Iterator[Path]:
-    """Build a folder under another name, so that it is there whole or not at all."""
-    draft = folder.with_name(f".draft-{uuid.uuid4()}")
-    try:
-        yield draft
-        draft.rename(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-
-
-def _broken_by(operation: op.Operation) -> str | None:
+def broken_by(operation: op.Operation) -> tuple[str, str] | None:
+    """The condition that no row may meet, and what follows "3 rows" if some do."""
     match operation:
         case op.SetNullable(path, False):
-            return f"{dotted(path)} IS NULL"
-        case op.AddConstraint(Check(_, expression)):
-            return f"NOT coalesce({expression}, FALSE)"
+            return f"{dotted(path)} IS NULL", f"would have NULL in {'.'.join(path)}"
+        case op.AddConstraint(Check(name, expression)):
+            return f"NOT coalesce({expression}, FALSE)", f"would break the check {name}"
+        case op.DropColumns(_, str(unless)):
+            return unless, "would lose a value from which a new column is yet to be filled"
     return None
 
 
-def writer_for(table: Table, operation: op.Operation) -> "Writer | None":
-    from stevin.backends.lakehouse.evaluator.dml import Writing, writing
-    from stevin.backends.lakehouse.rows import Writer
-
-    match operation:
-        case op.Backfill(column, expression):
-            return Writer(
-                table, table, Writing({column.lower(): f"coalesce({quote(column)}, {expression})"})
-            )
-        case op.Rewrite(new, conversions):
-            # Arrow widens a column by itself, and much faster.
-            values = {c.column.lower(): c.expression for c in conversions if not c.widens}
-            partitions = tuple(
-                by_name(new.columns)[name.lower()].name for name in new.partitioned_by or ()
-            )
-            return Writer(table, replace(new, partitioned_by=partitions), Writing(values))
-        case op.LoadSeed(columns, cells):
-            return Writer(table, table, Writing(keep="FALSE")).seed(columns, cells)
-        case op.RunSql(sql) if found := writing(sql, table):
-            if found.inserts and any(
-                c.identity and c.name.lower() not in found.inserts[0] for c in table.columns
-            ):
-                raise BackendError("the local back end cannot number the rows that a hook inserts")
-            return Writer(table, table, found)
+def unwritable_features(features: Sequence[str] | set[str]) -> str | None:
+    if names := sorted(DEFINITION_FEATURES.keys() & features):
+        used = ", ".join(f"{DEFINITION_FEATURES[name]} ({name})" for name in names)
+        return (
+            f"a lakehouse does not write the rows of a table with {used}. "
+            "Take this step with a `spark` target."
+        )
     return None
 
 
-def objection(table: Table, operation: op.Operation) -> str | None:
-    """Why the operation cannot be carried out here. It compiles expressions, and reads nothing."""
-    if isinstance(operation, op.Create | op.AddColumns | op.Rewrite):
-        for _, column in walk(evolve(table, operation).columns):
-            if column.type.name in ("void", "geography", "geometry"):
-                return f"the local back end cannot store the type {column.type.name}."
-    refills = isinstance(operation, op.DropColumns) and any(
-        _is_first_field(table, path) for path in operation.paths
+def drops_first_field(table: Table, operation: op.Operation) -> bool:
+    if not isinstance(operation, op.DropColumns):
+        return False
+    structs = ((find(table.columns, path[:-1]), path[-1]) for path in operation.paths if path[1:])
+    return any(
+        struct and struct.type.children[0].name.lower() == name.lower() for struct, name in structs
     )
-    if (refills or isinstance(operation, op.WRITES_ROWS)) and (
-        why := _unwritable(table, operation)
-    ):
-        return why
-    try:
-        if isinstance(operation, op.AddConstraint) and (condition := _broken_by(operation)):
-            from stevin.backends.lakehouse.evaluator.compiler import Compiler
-
-            Compiler(table.columns).text(condition)
-        elif isinstance(operation, op.WRITES_ROWS) and _has_expressions(table, operation):
-            writer_for(table, operation)
-    except BackendError as error:
-        return f"{error.message}."
-    return None
-
-
-def _unwritable(table: Table, operation: op.Operation) -> str | None:
-    if delta.NOT_IN_A_PATH & set(table.name):
-        return "the local back end cannot write rows to a table with [, ] or | in its name."
-    may_be_empty = isinstance(operation, op.LoadSeed)
-    if table.properties.get("delta.appendOnly") == "true" and not may_be_empty:
-        return "the table is append-only. Set delta.appendOnly to false in an apply of its own."
-    new = evolve(table, operation)
-    partitions = [by_name(new.columns)[name.lower()] for name in new.partitioned_by or ()]
-    if any(column.type.name == "binary" for column in partitions):
-        return "the local back end would alter the values of a binary partition column."
-    if len(partitions) == len(new.columns):
-        return "a table cannot be partitioned by all of its columns."
-    return None
-
-
-def _has_expressions(table: Table, operation: op.Operation) -> bool:
-    """A plan without any need not load the engine."""
-    if isinstance(operation, op.LoadSeed):
-        return any(column.default or column.generated for column in table.columns)
-    return not isinstance(operation, op.Rewrite) or not all(c.widens for c in operation.conversions)

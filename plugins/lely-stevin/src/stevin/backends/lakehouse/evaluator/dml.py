@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from stevin.backends.lakehouse.evaluator.values import Unsupported
 from stevin.model.relations import Table
-from stevin.model.sqltext import Cursor, quote
+from stevin.model.sqltext import Cursor
 from stevin.model.types import Column, find
 from stevin.sql.conversions import cast
 from stevin.sql.expressions import columns_read
@@ -17,8 +17,9 @@ class Writing:
 
     #: New values by column name in lower case.
     values: dict[str, str] = field(default_factory=dict)
-    #: The rows that stay.
-    keep: str = "TRUE"
+    #: The rows that are updated or deleted.
+    where: str = "TRUE"
+    deletes: bool = False
     #: The new rows, each by column name in lower case.
     inserts: Sequence[dict[str, str]] = ()
 
@@ -60,13 +61,8 @@ def _changes(cursor: Cursor, table: Table, verb: str) -> Writing:
         raise Unsupported("an UPDATE of a column that a generated column reads")
     where = cursor.until() if cursor.accept("WHERE") else "TRUE"
     if verb != "UPDATE":
-        return Writing(keep=f"NOT coalesce({where}, FALSE)")
-    return Writing(
-        {
-            c.name.lower(): f"CASE WHEN {where} THEN {cast(new, c.type)} ELSE {quote(c.name)} END"
-            for c, new in said
-        }
-    )
+        return Writing(where=where, deletes=True)
+    return Writing({column.name.lower(): cast(new, column.type) for column, new in said}, where)
 
 
 def _inserts(cursor: Cursor, table: Table) -> Writing:

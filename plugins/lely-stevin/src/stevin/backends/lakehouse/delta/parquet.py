@@ -1,0 +1,29 @@
+"""Opening a Parquet file in a store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow.parquet as pq  # type: ignore[import-untyped]
+
+from lely.errors import Place
+from lely.toolkit.stores import Store
+from stevin.errors import BackendError
+
+
+@contextmanager
+def parquet_file(store: Store, key: str) -> Iterator[Any]:
+    try:
+        with store.open(key) as source:
+            # Microseconds, because nanoseconds cannot hold a time before 1677 or after 2262.
+            yield pq.ParquetFile(
+                source,
+                coerce_int96_timestamp_unit="us",
+                arrow_extensions_enabled=False,
+                pre_buffer=False,
+            )
+    except (pa.ArrowException, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        place = Place(store.at(key).location)
+        raise BackendError(f"this file cannot be read: {reason}", place=place) from None
