@@ -5,6 +5,7 @@ they are and the catalog file changes. Either way it is one atomic step.
 """
 
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -26,7 +27,8 @@ from stevin.model.relations import Ref, Table
 
 def own_folder(root: Store) -> str:
     """For the catalog file, the lock and the runs. OneLake takes no files at a lakehouse's top."""
-    return "Files/.stevin" if root.location.lower().endswith(".lakehouse") else ".stevin"
+    is_fabric_item = re.fullmatch(r"\w+://[^/]+\.fabric\.microsoft\.com/[^/]+", root.location)
+    return "Files/.stevin" if is_fabric_item else ".stevin"
 
 
 class LakehouseCatalog:

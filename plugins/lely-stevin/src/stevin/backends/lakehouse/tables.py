@@ -16,7 +16,7 @@ from stevin.backends.lakehouse.delta.commits import commit_after, commit_first
 from stevin.backends.lakehouse.delta.features import DEFINITION_FEATURES, unknown_features
 from stevin.backends.lakehouse.delta.log import LOG, FileKey, Json, TableVersion
 from stevin.backends.lakehouse.records import NO_RECORD, TABLE_RECORD, TableRecord
-from stevin.errors import BackendError
+from stevin.errors import BackendError, RowsAtRisk
 from stevin.model import operations as op
 from stevin.model.evolution import evolve, evolve_all
 from stevin.model.relations import Check, Table
@@ -130,7 +130,7 @@ class LakehouseTable:
             counts = scanning.count(self.store, files, definition, table, list(problems))
             for rows, problem in zip(counts, problems.values(), strict=True):
                 if rows:
-                    raise BackendError(
+                    raise RowsAtRisk(
                         f"{count(rows, 'row')} {problem}",
                         suggestion="Plan again to see the way out.",
                     )

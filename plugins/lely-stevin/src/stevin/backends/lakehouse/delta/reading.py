@@ -115,7 +115,9 @@ def _batches(file: Any, add: Json, schema: TableSchema, fields: list[Json]) -> I
     for group in range(file.num_row_groups):
         size = _batch_rows(file.metadata.row_group(group), len(schema.fields))
         for batch in file.iter_batches(size, [group], list(sources.values()), use_threads=False):
-            yield pa.record_batch([column(batch, field) for field in fields], names=names)
+            arrays = [column(batch, field) for field in fields]
+            # A batch without columns would have no rows to count.
+            yield pa.record_batch(arrays or [pa.nulls(batch.num_rows)], names=names or [""])
 
 
 def _batch_rows(group: Any, columns: int) -> int:
