@@ -1,7 +1,7 @@
 """Specs for all that a schema holds. Each is read back, and must plan no more than a claim."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, count
@@ -18,7 +18,7 @@ from stevin.backends.protocol import Backend
 from stevin.errors import BackendError
 from stevin.model import Column, Function, Live, Relation, Schema, Snapshot, Table, Volume, state
 from stevin.model.plans import Settings
-from stevin.model.relations import Check
+from stevin.model.relations import Catalog, Check
 from stevin.model.types import VOID
 from stevin.planning import planner
 from stevin.planning.ownership import owners_in
@@ -70,16 +70,50 @@ def import_schema(
     format: Format = "yaml",
     force: bool = False,
 ) -> Imported:
-    """Write a spec for the schema and each object in it. Only `force` replaces a file."""
-    schema = schema.lower()
+    """Write a spec for the schema and each object in it. Only `force` replaces a file.
+
+    Given a catalog, it writes each of its schemas into a folder of its own.
+    """
+    name, specs, result = schema.lower(), _known_specs(project, target, folder), Imported()
+    if name.count(".") > 1 or not all(name.split(".")):
+        raise UsageError(f"expected a catalog or catalog.schema, found '{name}'")
+    if "." in name:
+        folders = {name: folder or _usual_folder(project, name, [s.relation.key for s in specs])}
+    else:
+        top = folder or _usual_folder(project, name, ())
+        schemas = (own for own in _schemas_in(backend, name) if own != target.history_schema)
+        folders = {own: top / _file_stem(own.partition(".")[2]) for own in schemas}
+    for own, own_folder in folders.items():
+        _write_specs(project, target, backend, own, specs, own_folder, format, force, result)
+    return result
+
+
+def _schemas_in(backend: Backend, catalog: str) -> list[str]:
+    snapshot = backend.survey([Catalog(name=catalog)])
+    if catalog not in snapshot:
+        hint = did_you_mean(catalog, backend.catalogs())
+        raise LelyError(f"there is no catalog {catalog}, or you may not see it", suggestion=hint)
+    names = (live.relation.name for live in snapshot.values() if live.relation.kind == "schema")
+    return sorted(name for name in names if not name.endswith(".information_schema"))
+
+
+def _write_specs(
+    project: Project,
+    target: Target,
+    backend: Backend,
+    schema: str,
+    specs: list[LoadedSpec],
+    folder: Path,
+    format: Format,
+    force: bool,
+    result: Imported,
+) -> None:
     snapshot = _read_whole(backend, schema)
-    specs = _known_specs(project, target, folder)
     known = {spec.relation.key: spec.path for spec in specs}
     shaped = {it.relation.key for it in specs if not getattr(it.relation, "governed", False)}
-    folder = folder or _usual_folder(project, schema, known)
     owners = owners_in(snapshot, owners_for(project, target), shaped)
     settings, spelling = Settings(project.file.name), Spelling.of(schema, target.vars)
-    taken, result = {*known.values(), *(folder / name for name in CONFIG_FILES)}, Imported()
+    taken = {*known.values(), *result.written, *(folder / name for name in CONFIG_FILES)}
 
     def check(path: Path, text: str, live: Live) -> None:
         spec = parse_spec(text.encode(), path, project, target).relation
@@ -121,12 +155,9 @@ def import_schema(
         else:
             write_file(path.resolve(), text)
             result.written.append(path)
-    return result
 
 
 def _read_whole(backend: Backend, schema: str) -> Snapshot:
-    if schema.count(".") != 1 or not all(schema.split(".")):
-        raise UsageError(f"expected catalog.schema, found '{schema}'")
     anything = f"{schema}.*"  # a survey reads all of a kind once it is asked for one
     function = Function(name=anything, returns=VOID, body="")
     found = backend.survey(
@@ -160,7 +191,7 @@ def _known_specs(project: Project, target: Target, folder: Path | None) -> list[
     return found
 
 
-def _usual_folder(project: Project, schema: str, known: Mapping[str, Path]) -> Path:
+def _usual_folder(project: Project, schema: str, known: Collection[str]) -> Path:
     """The project's first folder of specs; a second schema gets a folder in it."""
     entries = (project.root / entry for entry in project.file.specs)
     if not (folder := next((entry for entry in entries if not entry.is_file()), None)):
@@ -169,9 +200,12 @@ def _usual_folder(project: Project, schema: str, known: Mapping[str, Path]) -> P
     return folder / schema.partition(".")[2] if schemas - {schema} else folder
 
 
+def _file_stem(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name).encode()[:_MOST_STEM_BYTES].decode(errors="ignore")
+
+
 def _free_path(folder: Path, spec: Relation, format: Format, taken: Collection[Path]) -> Path:
-    own = "_schema" if spec.kind == "schema" else spec.name.rpartition(".")[2]
-    own = re.sub(r"[^\w-]", "_", own).encode()[:_MOST_STEM_BYTES].decode(errors="ignore")
+    own = "_schema" if spec.kind == "schema" else _file_stem(spec.name.rpartition(".")[2])
     stems = chain((own, f"{own}.{spec.kind}"), (f"{own}.{spec.kind}.{n}" for n in count(2)))
     paths = (folder / f"{stem}.{'sql' if format == 'sql' else 'yml'}" for stem in stems)
     return next(path for path in paths if path not in taken)
@@ -183,8 +217,6 @@ def _not_ours(live: Live, owner: str | None) -> str | None:
         return f"it belongs to {owner}"
     if "__deltaplan_" in name or ".__materialization_" in name:
         return "it is a backup, or a pipeline's own table"
-    if name != name.lower():
-        return "its folder's name is not in lower case"
     return next(iter(live.facts.unmodelled), None)
 
 

@@ -15,11 +15,12 @@ from stevin.cli import shared
 from stevin.cli.shared import Config, Parallel, Select, Target, Warehouse, line
 from stevin.model import Step
 from stevin.render.tree import summary_line
+from stevin.specs.project import lakehouse_at
 from stevin.specs.yaml_writer import yaml_text
 
 
 def import_schema(
-    schema: Annotated[str, Argument(help="catalog.schema")],
+    schema: Annotated[str, Argument(help="catalog.schema, or a whole catalog.")],
     target: Target = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
@@ -28,17 +29,21 @@ def import_schema(
     output: Annotated[Path | None, Option("--output", "-o", help="The specs' folder.")] = None,
     format: Annotated[Literal["yaml", "sql"], Option("--format", "-f")] = "yaml",
     lakehouse: Annotated[
-        Path | None, Option("--lakehouse", help="A folder of Delta tables, for a new project.")
+        str | None,
+        Option("--lakehouse", help="A folder or a bucket of Delta tables, for a new project."),
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace specs that differ.")] = False,
     debug: Debug = False,
 ) -> None:
-    """Write specs for a schema and all that it holds."""
+    """Write specs for a schema or a catalog, and all that it holds."""
     with shared.command(debug, "Reading") as terminal:
         new = None
         try:
             project = shared.project_at(config)
-            if lakehouse and lakehouse.absolute() != project.target(target).lakehouse:
+            if (
+                lakehouse
+                and lakehouse_at(lakehouse, Path.cwd()) != project.target(target).lakehouse
+            ):
                 raise UsageError(
                     f"{shown(project.path)} says where the tables are; drop --lakehouse"
                 )
@@ -68,11 +73,11 @@ def import_schema(
 def _first_project(
     name: str,
     variables: dict[str, str],
-    lakehouse: Path | None,
+    lakehouse: str | None,
     warehouse_id: str | None,
     profile: str | None,
 ) -> str:
-    entry = {"lakehouse": lakehouse and str(lakehouse), "warehouse_id": warehouse_id}
+    entry = {"lakehouse": lakehouse, "warehouse_id": warehouse_id}
     said = {key: it for key, it in {**entry, "profile": profile, "vars": variables}.items() if it}
     data: dict[str, Any] = {"specs": ["tables"], "targets": {name: said}}
     if variables and not lakehouse:

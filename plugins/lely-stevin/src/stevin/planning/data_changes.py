@@ -61,6 +61,8 @@ class DataChanges:
     live: Table
     abilities: Abilities
     inquiry: Inquiry
+    #: The Delta features that the table has.
+    features: tuple[str, ...] = ()
 
     @cached_property
     def using(self) -> Using:
@@ -98,7 +100,12 @@ class DataChanges:
             if self._converts(retype.path[0])
             or not conversions.relaxes_text(retype.before, retype.after)
         ]
-        in_place = self.abilities.widens_in_place and not (
+        # A table that has the feature already loses no reader by it.
+        has_feature = (
+            self.live.properties.get("delta.enableTypeWidening") == "true"
+            and "typeWidening" in self.features
+        )
+        in_place = (self.abilities.widens_in_place or has_feature) and not (
             self.repartitions or self.using.converting
         )
         if in_place and all(conversions.widens(r.before, r.after) for r in retypes):

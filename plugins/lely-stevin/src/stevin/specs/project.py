@@ -10,6 +10,7 @@ from typing import Literal, get_args
 from lely.errors import ConfigError, Place, UsageError, did_you_mean
 from lely.toolkit.documents import Located, parse_yaml, read, shape_of
 from lely.toolkit.files import read_bytes, shown
+from lely.toolkit.stores import is_url, store_at
 from stevin.model.plans import Aspect
 from stevin.specs.bundles import Bundle, BundleTarget, find_cli
 
@@ -36,6 +37,8 @@ class TargetEntry:
     default: bool = False
 
     def __post_init__(self) -> None:
+        if self.lakehouse:
+            lakehouse_at(self.lakehouse, Path())
         if sum(map(bool, (self.lakehouse, self.spark, self.warehouse_id or self.profile))) > 1:
             raise ConfigError(
                 "a target has either a lakehouse, or spark, or a warehouse_id and profile"
@@ -82,7 +85,8 @@ class Target:
 
     name: str
     vars: Mapping[str, str] = field(default_factory=dict)
-    lakehouse: Path | None = None
+    #: A folder, or the URL of a bucket.
+    lakehouse: Path | str | None = None
     warehouse_id: str | None = None
     profile: str | None = None
     mode: Mode = "additive"
@@ -256,7 +260,7 @@ class Project:
         return Target(
             name,
             variables,
-            self.root / Path(entry.lakehouse).expanduser() if entry.lakehouse else None,
+            lakehouse_at(entry.lakehouse, self.root) if entry.lakehouse else None,
             entry.warehouse_id or bundle.variables.get("warehouse_id"),
             entry.profile or (bundle.profile if entry.on_databricks else None),
             entry.mode,
@@ -284,3 +288,10 @@ def _name(
     if any("*" in part and part != "*" for part in name.split(".")):
         raise ConfigError(f"* stands for a whole part, and not as in '{name}'", place=place)
     return name
+
+
+def lakehouse_at(location: str, root: Path) -> Path | str:
+    """A bucket's URL, which must be one that is known, or else a folder from `root`."""
+    if is_url(location):
+        return store_at(location, root).location
+    return root / Path(location).expanduser()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Literal
 
 from lely.errors import LelyError
@@ -66,12 +67,12 @@ def _project(project: Project) -> Finding:
 
 
 def _target(project: Project, target: Target) -> Finding:
-    if folder := target.lakehouse:
+    if isinstance(folder := target.lakehouse, Path):
         nearest = next(path for path in (folder, *folder.parents) if path.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             found = f"{shown(nearest)} is not a folder that you may write to"
             return Finding("target", "problem", found, "Choose another `lakehouse`.")
-    elif project.bundle and not find_cli(os.environ):
+    elif not folder and project.bundle and not find_cli(os.environ):
         found = "without the Databricks CLI, the bundle is read from its files"
         return Finding("target", "warning", found, "Install it, or set DATABRICKS_CLI_PATH.")
     return Finding("target", "ok", target.name)
