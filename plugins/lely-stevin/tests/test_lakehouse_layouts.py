@@ -110,7 +110,7 @@ def test_a_location_points_at_the_table_through_rename_drop_and_undrop(local, tm
     assert f"its files stay at {folder}" in local.plan().steps[0].note
     local.apply()
     local.remove("u.yml")
-    local.configure(mode="strict", name=None)
+    local.configure(schemas={"main.s": "strict"})
     local.apply(allow_destructive=True)
     assert (local.live("u"), columns_at(folder)) == (None, ["id", "note"])
     local.table(ID, column("note", "string"), name="u", location=str(folder))

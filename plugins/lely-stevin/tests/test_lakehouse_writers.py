@@ -2,13 +2,13 @@
 
 import pyarrow as pa
 import pytest
-from deltalake import DeltaTable
+from deltalake import DeltaTable, write_deltalake
 from stevin_kit.delta_files import append, appending, orphans
 from stevin_kit.sites import column, having, values
 
 from lely.errors import LelyError
 from lely.toolkit.stores import Folder
-from stevin import api
+from stevin.model import operations as op
 
 ID = column("id", "int")
 
@@ -79,16 +79,19 @@ def test_a_late_row_is_held_to_the_steps_conditions(local, just_before, spec, wo
 
 def test_a_column_is_not_dropped_under_a_row_that_it_is_yet_to_fill(local, just_before):
     having(local, "int", "7")
-    local.table(ID, column("cents", "int", using="v * 100"))
-    only_cents = '}},{\\"name\\":\\"cents\\"'
-    plan = local.plan()
-
-    def late_row(step):
-        if step.title.startswith("BACKFILL"):
-            just_before(only_cents, lambda: append(local.folder(), id=[1], v=[8]))
-
+    local.table(ID, column("v", "int"), column("cents", "int", using="v * 100"))
+    local.apply()
+    local.run(op.SetProperties({"delta.columnMapping.mode": "name"}))
+    just_before("metaData", lambda: append(local.folder(), id=[1], v=[8]))
     with pytest.raises(LelyError, match="yet to be filled"):
-        api.apply(plan, local.backend, allow_destructive=True, observer=late_row)
+        local.run(op.DropColumns((("v",),), unless="cents IS NULL"))
+    assert local.rows() == [(0, 7, 700), (1, 8, None)]
+
+
+def test_a_column_that_replaces_its_source_is_filled_in_a_late_row(local, just_before):
+    having(local, "int", "7")
+    local.table(ID, column("cents", "int", using="v * 100"))
+    just_before('"remove"', lambda: append(local.folder(), id=[1], v=[8]))
     local.apply(allow_destructive=True)
     assert local.rows() == [(0, 700), (1, 800)]
 
@@ -99,8 +102,6 @@ def test_a_rewrite_is_not_committed_on_another_definition(local, just_before):
 
     def add_column():
         rows = pa.table({"id": [1], "v": [8], "theirs": [9]})
-        from deltalake import write_deltalake
-
         write_deltalake(local.folder(), rows, mode="append", schema_mode="merge")
 
     just_before('"remove"', add_column)
