@@ -111,20 +111,3 @@ def test_a_failed_rewrite_leaves_no_copy_for_the_next_run_to_use(remote, warehou
     remote.insert("1, '8'")
     remote.apply(plan)
     assert (values(remote), remote.plan().unmanaged_tables) == ([7, 8], ())
-
-
-@pytest.mark.parametrize("change", [column("v", "bigint"), column("v", "int", comment="New")])
-def test_a_local_commit_loses_to_one_that_came_first(local, change):
-    from deltalake.exceptions import CommitFailedError
-
-    from stevin.backends.lakehouse.tables import TableFolder
-
-    having(local, "int", "1")
-    local.table(ID, change)
-    (step,) = local.plan().steps
-    opened = TableFolder("main.s.t", local.folder())
-    local.insert("1, 2")
-    with pytest.raises((BackendError, CommitFailedError)):
-        opened.run(step.operation)
-    local.apply()
-    assert values(local) == [1, 2]

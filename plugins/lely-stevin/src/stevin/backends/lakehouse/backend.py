@@ -2,7 +2,7 @@
 
 import getpass
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,14 +15,14 @@ from stevin.backends.lakehouse.delta.log import LOG, TableVersion, find_segment,
 from stevin.backends.lakehouse.history import FileHistory
 from stevin.backends.lakehouse.notes import Notes
 from stevin.backends.lakehouse.refusals import Refusals
-from stevin.backends.lakehouse.survey import live_table, read_object, survey
+from stevin.backends.lakehouse.survey import live_table, read_object, recorded_objects, survey
 from stevin.backends.lakehouse.tables import LakehouseTable, Redefined
 from stevin.backends.protocol import History
 from stevin.errors import BackendError
 from stevin.model import operations as op
 from stevin.model.evolution import evolve
 from stevin.model.plans import Abilities
-from stevin.model.relations import Ref, Relation, Table
+from stevin.model.relations import Ref, Relation, Table, View
 from stevin.model.state import Commit, Live, Snapshot
 from stevin.model.types import DataType
 from stevin.planning.expectations import check_as_planned
@@ -85,6 +85,12 @@ class LakehouseBackend:
     def catalogs(self) -> list[str]:
         return self.catalog.layout.catalogs()
 
+    def views(self, catalog: str, but: Collection[str]) -> list[View]:
+        schemas = (f"{catalog}.{name}" for name in self.catalog.layout.schemas(catalog))
+        wanted = [schema for schema in schemas if schema not in but]
+        objects = recorded_objects(self.catalog, wanted, self._reads_at_once)
+        return [relation for relation in objects if isinstance(relation, View)]
+
     def find(self, name: str) -> LakehouseTable | None:
         store = self.catalog.table_store(name)
         version = store and TableVersion.load(store)
@@ -116,6 +122,13 @@ class LakehouseBackend:
             source = self._open(table)
             files = source.version.files.values()
             return scanning.count(source.store, files, source.definition, source.table, conditions)
+
+    def count_distinct(self, table: str, expressions: Sequence[str]) -> int:
+        from stevin.backends.lakehouse import scanning
+
+        with _about(table):
+            source = self._open(table)
+            return scanning.count_distinct(source.version, source.table, expressions)
 
     def types_of(self, table: str, expressions: Sequence[str]) -> list[DataType]:
         from stevin.backends.lakehouse.evaluator.compiler import Compiler

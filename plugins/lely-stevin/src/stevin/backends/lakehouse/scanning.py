@@ -13,6 +13,9 @@ from stevin.backends.lakehouse.delta.arrow_types import TableSchema
 from stevin.backends.lakehouse.delta.log import Json, TableVersion
 from stevin.backends.lakehouse.delta.partitions import has_zone, partition_of
 from stevin.backends.lakehouse.delta.reading import check_file, read_file
+from stevin.backends.lakehouse.evaluator.batches import evaluate
+from stevin.backends.lakehouse.evaluator.compiler import Compiler
+from stevin.backends.lakehouse.row_changes import Condition
 from stevin.model.relations import Table
 
 _FILES_AT_ONCE = 4
@@ -27,8 +30,6 @@ def count(
     conditions: Sequence[str],
 ) -> list[int]:
     """How many rows of these files meet each condition."""
-    from stevin.backends.lakehouse.row_changes import Condition
-
     schema = TableSchema.of(definition.metadata, definition.fields)
     tests = [Condition(table.columns, text) for text in conditions]
     names = {name for test in tests for name in test.reads}
@@ -42,6 +43,20 @@ def count(
 
     counts = each(in_file, files, min(os.cpu_count() or 1, _FILES_AT_ONCE))
     return [sum(in_one[position] for in_one in counts) for position in range(len(tests))]
+
+
+def count_distinct(version: TableVersion, table: Table, expressions: Sequence[str]) -> int:
+    """How many different values the expressions have together."""
+    schema = TableSchema.of(version.metadata, version.fields)
+    values = [Compiler(table.columns).text(text) for text in expressions]
+    columns = {name for value in values for name in value.columns()}
+    keys, distinct = [str(position) for position in range(len(values))], None
+    for add in version.files.values():
+        for batch in read_file(version.store, add, schema, columns):
+            rows = pa.table([evaluate(value, batch) for value in values], keys)
+            rows = rows if distinct is None else pa.concat_tables([distinct, rows])
+            distinct = rows.group_by(keys, use_threads=False).aggregate([])
+    return 0 if distinct is None else len(distinct)
 
 
 def check_files(version: TableVersion) -> None:

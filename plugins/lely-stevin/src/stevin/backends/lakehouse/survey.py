@@ -43,15 +43,10 @@ def survey(
             why = f"it cannot be read: {error.message}"
             return Live(Table(name=name), Facts(exists=True, unmodelled=(why,)))
 
-    def read_record(key: str) -> Live | None:
-        record = records.load(catalog.root, key, records.ObjectRecord)
-        return _existing(record.object) if record else None
-
     names = [name for part in each(catalog.table_names, schemas, at_once) for name in part]
-    keys = [key for schema in schemas for key in _record_keys(catalog, schema)]
     objects = [
         *each(lambda ref: _existing(read_object(catalog, ref)), parents, at_once),
-        *each(read_record, keys, at_once),
+        *map(_existing, recorded_objects(catalog, schemas, at_once)),
         *each(read_table, names, at_once),
     ]
     return with_references({live.relation.key: live for live in objects if live})
@@ -71,10 +66,19 @@ def _parents(catalog: LakehouseCatalog, name: str) -> list[Ref]:
     return [ref for ref in refs if ref.name not in catalog.index.dropped_parents]
 
 
-def _record_keys(catalog: LakehouseCatalog, schema: str) -> list[str]:
-    folder = catalog.layout.schema(schema)
-    names = (file.name for file in catalog.layout.listing(folder).files)
-    return [joined(folder, name) for name in names if name.endswith(_RECORDED_KINDS)]
+def recorded_objects(
+    catalog: LakehouseCatalog, schemas: Sequence[str], at_once: int
+) -> list[Relation]:
+    """The views, functions and volumes."""
+
+    def keys_in(schema: str) -> list[str]:
+        folder = catalog.layout.schema(schema)
+        names = (file.name for file in catalog.layout.listing(folder).files)
+        return [joined(folder, name) for name in names if name.endswith(_RECORDED_KINDS)]
+
+    keys = [key for keys in each(keys_in, schemas, at_once) for key in keys]
+    loaded = each(lambda key: records.load(catalog.root, key, records.ObjectRecord), keys, at_once)
+    return [record.object for record in loaded if record]
 
 
 def read_object(catalog: LakehouseCatalog, ref: Ref) -> Relation | None:
