@@ -36,7 +36,7 @@ def where(error):
         (STEP + "    targets: prdo\ntargets: {prod: {}}\n", (4, 14), "Did you mean 'prod'?"),
         (STEP + STEP[7:], (4, 11), "already called 'a'"),
         (STEP + "---\n" + STEP, (5, 1), "only one YAML document"),
-        (STEP + "targets: {prod: {workspace: true}}\n", (4, 17), "URL, or false"),
+        (STEP + "targets: {prod: {workspace: true}}\n", (4, 29), "URL, or false"),
         ("steps:\n  - uses: ./steps.py:Files\n", (2, 11), "needs a name"),
         ("steps:\n  - uses: rnu\n", (2, 11), "Did you mean 'run'?"),
         ("steps:\n  - {name: a, uses: ./step.py:Files}\n", (2, 21), "Did you mean 'steps.py'?"),

@@ -31,7 +31,10 @@ def test_by_default_drift_is_read_from_the_plan_and_restore_skips_the_step(proje
         ("edited", "pending", "clash", "stray"), "unknown"
     )
     before = live(project)
-    (step,) = project.lely(*RESTORE).json["steps"]
+    shown = project.lely(*RESTORE[:-2], code=3).out
+    assert "Still different" in shown
+    assert "a:gone, a:edited" in shown
+    (step,) = project.lely(*RESTORE, code=3).json["steps"]
     assert (step["outcome"], "cannot tell drift" in step["detail"]) == ("skipped", True)
     assert live(project) == before
 
@@ -50,7 +53,8 @@ def test_a_plugin_says_why_and_restore_undoes_drift_only(project):
 
 def test_a_step_that_applies_all_or_nothing_is_restored_only_when_all_is_drift(project):
     drifted(project, "Wholesale")
-    assert outcomes(project.lely(*RESTORE).json) == {"a": "skipped"}
+    result = project.lely(*RESTORE, code=3).json
+    assert (outcomes(result), result["left"]) == ({"a": "skipped"}, ["a:gone", "a:edited"])
     project.lely(*APPLY, "--allow-destructive")
     project.write("live/a/edited", "theirs")
     assert outcomes(project.lely(*RESTORE).json) == {"a": "done"}
@@ -64,5 +68,5 @@ def test_to_overwrite_a_difference_of_unknown_cause_needs_consent(project):
     project.write("live/b/g", "theirs")
     project.write("live/b/stray", "theirs")
     project.lely(*RESTORE, code=2, error="consent: b:g")
-    project.lely(*RESTORE, "--allow-destructive")
+    project.lely(*RESTORE, "--allow-destructive", code=3)
     assert live(project) == {"b/g": "x", "b/stray": "theirs"}

@@ -61,7 +61,7 @@ def test_a_huge_plan_fits_with_its_losses_first(project, github):
     assert len(body.encode()) <= 60_000
     assert body.index("b:precious") < body.index("file-0")
     assert "Shortened" in body
-    github.longest = 500
+    github.longest = 800
     project.lely(*PLAN)
     assert "too large" in github.comments[0]["body"]
 
@@ -86,12 +86,14 @@ def test_a_fork_s_code_is_never_loaded(project, github, tmp_path, name, event):
     assert (project.has("loaded"), project.has("plan.json"), github.requests) == (False, False, [])
 
 
-def test_apply_and_drift_write_the_summary_only(project, github):
+def test_drift_writes_the_summary_and_an_apply_also_the_comment(project, github):
     project.lely("drift", "-t", "dev", "--github", code=3)
+    assert github.requests == []
     project.lely("apply", "-t", "dev", "--yes", "--github")
     assert "Drift: 1 missing" in summary(project)
     assert "Apply done" in summary(project)
-    assert (live(project), github.requests) == ({"a/f": "first"}, [])
+    assert "Apply done" in github.comments[0]["body"]
+    assert live(project) == {"a/f": "first"}
 
 
 @pytest.mark.parametrize("faults", [[Reply(401)], [HANG_UP] * 3, [{}, {"not": "a list"}, HANG_UP]])

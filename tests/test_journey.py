@@ -40,6 +40,8 @@ def world(project, tmp_path):
         access = {"name": "access", "uses": "govern", "with": {"path": "rules", "tables": "tables"}}
         config["steps"][1]["with"] = {"destroy": True}
         config["steps"] += [access, *json.loads(project.read("lely.yml"))["steps"]]
+        for step in config["steps"][-2:]:
+            step["with"]["state"] = "../state"  # a runner would forget the default
         config["targets"]["prod"] = None
         project.write("lely.yml", yaml.safe_dump(config))
         project.write(

@@ -208,7 +208,7 @@ def test_findings_show_in_the_plan_and_block_also_when_they_arise_later(project)
     """
     extended(project, body)
     friday = {"FRIDAY": "1"}
-    shown = project.lely("plan", "-t", "dev", env=friday).out
+    shown = project.lely("plan", "-t", "dev", env=friday, code=2, error="plan is blocked").out
     assert "Blocked\n  ✗ a  not on a Friday" in shown
     assert "⚠ think twice" in shown
     project.lely(*APPLY, "--allow-destructive", env=friday, code=2, error="not on a Friday")
@@ -276,7 +276,7 @@ def test_a_class_may_use_json_in_a_union_a_property_and_a_subclass_of_str(projec
     assert project.has("ran")
 
 
-@pytest.mark.parametrize("method", ["async def destroy(*_): pass", "def destroy(*_): yield"])
+@pytest.mark.parametrize("method", ["async def destroy(*_): yield", "def destroy(*_): yield"])
 def test_a_destroy_whose_body_never_ran_is_not_done(project, method):
     body = f"""
     class S(Program):

@@ -85,16 +85,16 @@ def test_a_secret_is_masked_under_the_spinner_too(project):
     assert b"Zx9" not in drawn
 
 
-@pytest.mark.parametrize("secret", ["e", "1", "*", "create", '"'])
+@pytest.mark.parametrize("secret", ["a", "7", "*", "create", '"'])
 def test_a_short_secret_leaves_documents_whole(project, secret):
     job = run("job", "true", env={"T": "${env.TOK}"})
-    configure(project, job, files("a", {"e": "1", "f1": "e"}))
+    configure(project, job, files("a", {"e": "7", "f1": "a"}))
     project.env["TOK"] = secret
     plan = project.lely("plan", "-t", "dev", "-f", "json")
     assert plan.json["steps"][1]["plan"]["changes"][0]["action"] == "create"
     project.write("plan.json", plan.out)
     assert project.lely("apply", "plan.json", "--yes", "-f", "json").json["outcome"] == "done"
-    assert live(project) == {"a/e": "1", "a/f1": "e"}
+    assert live(project) == {"a/e": "7", "a/f1": "a"}
 
 
 def test_a_program_gets_a_secret_and_its_output_is_masked(project):

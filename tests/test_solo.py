@@ -1,7 +1,7 @@
 import pytest
 from lely_kit.projects import at_terminal, configure, live, module
 
-from lely.engine.lock import locked
+from lely.toolkit.locks import exclusive
 
 STEP = ("python", "steps.py")
 FLAGS = ("-t", "dev", "--texts", "f=a=b", "--texts", "g=$${x}")
@@ -94,6 +94,6 @@ def test_check_live_asks_at_a_terminal_and_runs_unasked_without_one(project):
 
 
 def test_check_live_does_not_run_beside_an_apply(project):
-    with locked(project.root, "dev"):
+    with exclusive(project.root / ".lely/runs/dev/lock", "held"):
         assert "another run" in project.run(*STEP, "check", "--live", *FLAGS, code=2).err
     assert not project.has("live")

@@ -87,7 +87,7 @@ def test_a_step_that_swallows_the_signal_does_not_let_the_next_one_start(project
     assert (program.returncode, live(project)) == (143, {})
 
 
-def test_two_applies_exclude_each_other_and_a_killed_one_leaves_no_lock(project):
+def test_two_applies_exclude_each_other_and_a_killed_one_leaves_no_lock_and_no_program(project):
     script = "[ -e started ] || { echo $$ > pid; touch started; exec sleep 100; }"
     configure(project, run("b", "sh", "-c", script))
     first = started(project, *APPLY)
@@ -96,8 +96,8 @@ def test_two_applies_exclude_each_other_and_a_killed_one_leaves_no_lock(project)
     project.lely("apply", "-t", "other", "--yes")
     first.kill()
     first.communicate()
+    wait_until(lambda: has_ended(project.read("pid")))
     project.lely(*APPLY)
-    os.kill(int(project.read("pid")), signal.SIGKILL)
 
 
 def test_a_timeout_ends_the_program_and_its_children(project):

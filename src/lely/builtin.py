@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from lely import process
 from lely.errors import LelyError
-from lely.model import Output, Secret, StepPlan
+from lely.model import Change, Known, Output, Outputs, Secret, Skip, StepPlan
 from lely.step import Context, Program, Step
-from lely.toolkit.masking import mask
+from lely.toolkit.masking import MASK, mask
 
 
 def _listed(written: Mapping[str, Any], option: str) -> list[str]:
@@ -22,7 +23,7 @@ class Run(Program):
 
     @dataclass(frozen=True)
     class Options:
-        #: The program and its arguments. It runs in the project's folder.
+        #: The program and its arguments.
         command: tuple[str, ...]
         #: Added to its environment. This is where secrets go.
         env: Mapping[str, str | Secret] = field(default_factory=dict)
@@ -30,6 +31,10 @@ class Run(Program):
         destructive: bool = False
         #: Keys of the JSON object that the command prints as its last line.
         outputs: tuple[str, ...] = ()
+        #: The folder that it runs in, from the project's.
+        cwd: str | None = None
+        #: The command that `lely destroy` runs.
+        destroy: tuple[str, ...] = ()
 
         def __post_init__(self) -> None:
             if not self.command:
@@ -41,9 +46,10 @@ class Run(Program):
 
     @classmethod
     def programs(cls, written: Mapping[str, Any]) -> tuple[str, ...]:
-        command = written.get("command")
-        first = command[:1] if isinstance(command, list) else []
-        return tuple(str(name) for name in first if "${" not in str(name))
+        commands = (written.get("command"), written.get("destroy"))
+        names = [str(command[0]) for command in commands if isinstance(command, list) and command]
+        paths = [process.program_path(name, str(written.get("cwd") or ".")) for name in names]
+        return tuple(path for path in dict.fromkeys(paths) if "${" not in path)
 
     def command(self, ctx: Context[Options]) -> tuple[str, ...]:
         return ctx.options.command
@@ -53,6 +59,17 @@ class Run(Program):
 
     def destructive(self, ctx: Context[Options]) -> bool:
         return ctx.options.destructive
+
+    def cwd(self, ctx: Context[Options]) -> str:
+        return ctx.options.cwd or "."
+
+    def plan_destroy(self, ctx: Context[Options]) -> StepPlan | Skip:
+        if not ctx.options.destroy:
+            return Skip("it has no `destroy` command")
+        return StepPlan([Change(ctx.name, "run", self._summary(ctx, ctx.options.destroy))])
+
+    def destroy(self, ctx: Context[Options], plan: StepPlan) -> None:
+        self._run(ctx, ctx.options.destroy)
 
 
 class Env(Step):
@@ -66,23 +83,35 @@ class Env(Step):
         names: tuple[str, ...] = ()
         #: Variables that may be unset, with the value to give then.
         defaults: Mapping[str, str] = field(default_factory=dict)
+        #: Variables that differ between a plan and its apply, such as the commit. They are read
+        #: by the apply, so a step that takes one is waiting.
+        at_apply: tuple[str, ...] = ()
 
     @staticmethod
     def outputs(written: Mapping[str, Any]) -> list[Output]:
-        names = dict.fromkeys(_listed(written, "names") + _listed(written, "defaults"))
-        return [Output(name, doc=f"${name}") for name in names]
+        known: dict[str, Known] = {}
+        known |= dict.fromkeys(_listed(written, "names") + _listed(written, "defaults"), "plan")
+        known |= dict.fromkeys(_listed(written, "at_apply"), "run")
+        return [Output(name, when, f"${name}") for name, when in known.items()]
 
     def plan(self, ctx: Context[Options]) -> StepPlan:
-        known = {**ctx.options.defaults, **ctx.env}
-        names = [*ctx.options.names, *ctx.options.defaults]
-        if unset := [name for name in names if name not in known]:
-            raise LelyError(f"not set in the environment: {', '.join(unset)}")
-        if secret := [name for name in names if known[name] and mask(known[name]) == "***"]:
-            raise LelyError(
-                f"{secret[0]} holds a secret, so it cannot be a plain value",
-                suggestion=f"Use ${{env.{secret[0]}}} in an option that takes a secret.",
-            )
-        return StepPlan(outputs={name: known[name] for name in names})
+        late = ctx.options.at_apply
+        values = _plain_values(ctx)
+        changes = [Change(ctx.name, "run", f"reads {', '.join(late)}")] if late else []
+        return StepPlan(changes, {name: values[name] for name in values if name not in late})
 
-    def apply(self, ctx: Context[Options], plan: StepPlan) -> None:
-        """There is never a change to apply."""
+    def apply(self, ctx: Context[Options], plan: StepPlan) -> Outputs:
+        return _plain_values(ctx)
+
+
+def _plain_values(ctx: Context[Env.Options]) -> dict[str, str]:
+    known = {**ctx.options.defaults, **ctx.env}
+    names = [*ctx.options.names, *ctx.options.defaults, *ctx.options.at_apply]
+    if unset := [name for name in names if name not in known]:
+        raise LelyError(f"not set in the environment: {', '.join(unset)}")
+    if secret := [name for name in names if known[name] and mask(known[name]) == MASK]:
+        raise LelyError(
+            f"{secret[0]} holds a secret, so it cannot be a plain value",
+            suggestion=f"Use ${{env.{secret[0]}}} in an option that takes a secret.",
+        )
+    return {name: known[name] for name in names}

@@ -42,7 +42,7 @@ class DatabricksCli:
         ours = list(args).index("--") if "--" in args else len(args)
         profile = ["--profile", self.profile] if self.profile else []
         command = [*self.executable, *args[:ours], *profile, *args[ours:]]
-        return process.run(command, cwd, env=self.env, hint=INSTALL_HINT, said=said)
+        return process.run(command, cwd, env=self.env, hint=INSTALL_HINT, said=said, check=False)
 
     def __repr__(self) -> str:
         return f"DatabricksCli({self.executable!r}, {self.profile!r})"  # env holds credentials

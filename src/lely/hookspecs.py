@@ -1,22 +1,42 @@
 """The whole contract between lely and a step.
 
 A plain class fills each hook with a member of the same name without `lely_`; `Options` fills
-`lely_option_schema`. A class may instead mark methods with `lely.hookimpl`. An extension wraps
-any of these with `@hookimpl(wrapper=True)`, and may implement `lely_review`.
+`lely_option_schema`. A class may instead mark methods with `lely.hookimpl`. Either may be
+`async def`. An extension wraps any of these with `@hookimpl(wrapper=True)`, and may implement
+`lely_review` and `lely_finished`.
 """
 
 # mypy: disable-error-code="empty-body"
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pluggy
 
+from lely.context import Context
 from lely.model import Finding, Output, Outputs, Overview, Reconciliation, Skip, StepPlan
-from lely.step import Context
 
 hookspec = pluggy.HookspecMarker("lely")
+
+
+@dataclass(frozen=True)
+class StepFlags:
+    """The class attributes that lely reads from a step's class, with their defaults."""
+
+    #: It is planned alone, on the main thread. Needed to change folder or to handle signals.
+    serial: bool = False
+    #: It has no `apply`, and `lely apply` refuses the project.
+    plan_only: bool = False
+    #: Its `apply` carries out only `plan.changes`, so it can be restored while others are pending.
+    selective: bool = False
+    #: The versions of lely that it works with, such as ">=1,<2".
+    requires_api: str | None = None
+    #: The words to show if it has no `overview`.
+    nothing_to_list: str | None = None
+    #: The words to show if it has no `destroy`.
+    nothing_to_destroy: str | None = None
 
 
 @hookspec(firstresult=True)
@@ -71,11 +91,18 @@ def lely_overview(ctx: Context[Any]) -> Overview | Skip:
 def lely_reconcile(ctx: Context[Any], plan: StepPlan) -> Reconciliation | Skip:
     """Why each of the plan's changes is there, and what is unmanaged or unchecked.
 
-    `lely restore` applies a plan that holds drift alone. A class that says `selective = True`
-    promises to carry out only `plan.changes`, and is also restored while other changes are pending.
+    `lely restore` applies a plan that holds drift alone.
     """
 
 
 @hookspec
 def lely_review(ctx: Context[Any], plan: StepPlan) -> Iterable[Finding] | None:
     """Judge a step's plan, when it is made and again just before it is applied."""
+
+
+@hookspec
+def lely_finished(result: Any) -> None:
+    """For extensions: an apply, destroy or restore has ended, perhaps as a refusal.
+
+    `result` is a `lely.api.Result`. A failure here is a warning, and does not fail the run.
+    """

@@ -1,9 +1,13 @@
-"""What a step hands to lely: plans, changes, outputs, overviews, findings and differences."""
+"""What a step hands to lely: plans, changes, outputs, overviews, findings and differences.
 
-from collections.abc import Mapping
+A field that is a tuple can be given as any iterable. Its class tells a type checker so with an
+`__init__` of its own.
+"""
+
+from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from lely.errors import ContractError, LelyError
 from lely.toolkit import masking
@@ -28,6 +32,8 @@ EFFECTS: tuple[Effect, ...] = get_args(Effect)
 
 #: How many characters a plan's `view` may have.
 MAX_VIEW = 1_000_000
+#: How deep its `payload`, or an output, may be nested.
+MAX_DEPTH = 100
 
 #: Whether this call of a step made text of a secret. Then `***` must not pass for it in a command.
 formatted_a_secret: ContextVar[bool] = ContextVar("formatted_a_secret", default=False)
@@ -167,6 +173,28 @@ class Change:
     bookkeeping: str = ""
     #: A digest of all that the change does. With one, approval does not compare the wording.
     fingerprint: str = ""
+    #: If it can stop halfway: a digest of each thing that it does. An approval covers the rest.
+    parts: tuple[str, ...] = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            key: str,
+            action: Action,
+            summary: str,
+            destructive: bool = False,
+            detail: Iterable[str] = (),
+            *,
+            diffs: Iterable[TextDiff] = (),
+            warnings: Iterable[str] = (),
+            impacts: Iterable[Impact] = (),
+            cost: Cost | None = None,
+            verbose_detail: Iterable[str] = (),
+            bookkeeping: str = "",
+            fingerprint: str = "",
+            parts: Iterable[str] = (),
+        ) -> None: ...
 
     def __post_init__(self) -> None:
         if self.action not in ACTIONS:
@@ -177,7 +205,7 @@ class Change:
         _require_text(self, "key")
         for name in ("summary", "bookkeeping", "fingerprint"):
             _require(isinstance(getattr(self, name), str), f"Change.{name} must be text")
-        for name in ("detail", "warnings", "verbose_detail"):
+        for name in ("detail", "warnings", "verbose_detail", "parts"):
             _freeze(self, name, str)
         _freeze(self, "diffs", TextDiff)
         _freeze(self, "impacts", Impact)
@@ -193,8 +221,29 @@ class Change:
         A reader that breaks is in it: consent to break one view is no consent to break another.
         """
         content = self.fingerprint or (self.summary, self.detail, self.diffs)
-        broken = frozenset(impact.reader for impact in self.impacts if impact.effect == "breaks")
-        return (self.key, self.action, self.destructive, content, broken)
+        return (self.key, self.action, self.destructive, content, self._broken_readers)
+
+    def covers(self, fresh: "Change") -> bool:
+        """Whether approving this approves that: the same change, or what is left of it."""
+        return fresh.identity == self.identity or (
+            fresh.key == self.key
+            and _is_rest_of(fresh.parts, self.parts)
+            and (self.destructive or not fresh.destructive)
+            and fresh._broken_readers <= self._broken_readers
+        )
+
+    @property
+    def _broken_readers(self) -> frozenset[str]:
+        return frozenset(impact.reader for impact in self.impacts if impact.effect == "breaks")
+
+
+def is_covered(fresh: tuple[str, Iterable[str]], shown: tuple[str, Iterable[str]]) -> bool:
+    """For two `(fingerprint, parts)`: whether the fresh work is what was shown, or its rest."""
+    return fresh[0] == shown[0] or _is_rest_of(fresh[1], shown[1])
+
+
+def _is_rest_of(fresh: Iterable[str], shown: Iterable[str]) -> bool:
+    return set() < set(fresh) < set(shown)
 
 
 @dataclass(frozen=True, slots=True)
@@ -210,6 +259,19 @@ class StepPlan:
     payload: Any = None
     #: HTML for the page.
     view: str | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            changes: Iterable[Change] = (),
+            outputs: Outputs = ...,
+            later: Iterable[str] = (),
+            waiting: str | None = None,
+            notes: Iterable[str] = (),
+            payload: Any = None,
+            view: str | None = None,
+        ) -> None: ...
 
     def __post_init__(self) -> None:
         _freeze(self, "changes", Change)
@@ -283,6 +345,10 @@ class Overview:
     items: tuple[Item, ...] = ()
     notes: tuple[str, ...] = ()
 
+    if TYPE_CHECKING:
+
+        def __init__(self, items: Iterable[Item] = (), notes: Iterable[str] = ()) -> None: ...
+
     def __post_init__(self) -> None:
         _freeze(self, "items", Item)
         _freeze(self, "notes", str)
@@ -333,6 +399,12 @@ class Difference:
     summary: str = ""
     detail: tuple[str, ...] = ()
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, key: str, cause: Cause, summary: str = "", detail: Iterable[str] = ()
+        ) -> None: ...
+
     def __post_init__(self) -> None:
         _require_text(self, "key")
         _require(self.cause in CAUSES, f"Difference.cause is one of {', '.join(CAUSES)}")
@@ -346,6 +418,15 @@ class Reconciliation:
     #: How many things were compared and found the same.
     in_sync: int = 0
     notes: tuple[str, ...] = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            differences: Iterable[Difference] = (),
+            in_sync: int = 0,
+            notes: Iterable[str] = (),
+        ) -> None: ...
 
     def __post_init__(self) -> None:
         _freeze(self, "differences", Difference)

@@ -4,15 +4,18 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from queue import SimpleQueue
-from typing import IO, TypeAlias
+from types import EllipsisType
+from typing import IO, Any, TypeAlias
 
 from lely.errors import LelyError
 from lely.model import Secret, formatted_a_secret
-from lely.toolkit import stopping
+from lely.toolkit import stopping, watchdog
 from lely.toolkit.masking import MASK, mask
 from lely.toolkit.text import without_colours
 
@@ -21,7 +24,7 @@ Said: TypeAlias = Callable[[str], None]
 #: A program may leave a server running that keeps its output open. We do not wait for that.
 _LAST_WORDS_SECONDS = 2
 #: How many lines a running program may be ahead of `said`.
-_MOST_UNSAID = 1000
+_MOST_LINES_AHEAD = 1000
 _FAILURE_LINES = 40
 
 
@@ -53,6 +56,57 @@ def _stands_for_a_secret(text: str) -> bool:
     return MASK in text and formatted_a_secret.get()
 
 
+def program_path(name: str, cwd: str) -> str:
+    """A program that runs in `cwd`, as seen from the project's folder."""
+    return (
+        f"{cwd.rstrip('/')}/{name}" if "/" in name[1:] and name[0] != "/" and cwd != "." else name
+    )
+
+
+class _Completed(subprocess.CompletedProcess[str]):
+    """Remembers which of its attributes were read."""
+
+    attributes_read: set[str]
+
+    def __getattribute__(self, name: str) -> Any:
+        super().__getattribute__("__dict__").setdefault("attributes_read", set()).add(name)
+        return super().__getattribute__(name)
+
+
+@dataclass
+class _StepCall:
+    log: Said
+    #: The results whose stdout has not been relayed, and those whose exit code was not checked.
+    unheard: list[_Completed] = field(default_factory=list)
+    unchecked: list[_Completed] = field(default_factory=list)
+
+
+_step_call: ContextVar[_StepCall | None] = ContextVar("step_call", default=None)
+
+
+@contextmanager
+def supervised(log: Said) -> Iterator[None]:
+    """Around a call of a step: what it ignored of its programs' results must not be lost.
+
+    Output that the step read is its data, and may be a token, so that is never relayed.
+    """
+    call = _StepCall(log)
+    outer = _step_call.set(call)
+    try:
+        yield
+    finally:
+        _step_call.reset(outer)
+        for result in call.unheard:
+            if "stdout" not in result.attributes_read and result.stdout.strip():
+                log(result.stdout.rstrip("\n"))
+    for result in call.unchecked:
+        if "returncode" not in result.attributes_read and result.returncode:
+            raise ProcessError(
+                f"{result.args[0]} failed with exit code {result.returncode}",
+                suggestion="If the step may go on after that, it passes check=False.",
+            )
+
+
 def run(
     args: Sequence[object],
     cwd: Path,
@@ -60,35 +114,60 @@ def run(
     env: Mapping[str, str | Secret] | None = None,
     hint: str = "",
     given: str | None = None,
-    said: Said | None = None,
+    said: Said | EllipsisType | None = ...,
+    check: bool | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Run a program to its end, whatever its exit code.
+    """Run a program to its end. `given` is its input, and `hint` says what to do if it is missing.
 
-    `given` is its input, `said` gets each line of both streams as it comes, and `hint` says what
-    to do if the program is missing.
+    `said` gets each line of both streams as it comes, and None keeps them quiet. By default a
+    step's log gets stderr as it comes, and afterwards stdout if the step has not read that.
+
+    With `check=True` a non-zero exit is raised, and with `check=False` it is ignored. By default
+    it fails the step afterwards, unless the step has looked at `returncode`.
     """
     stopping.check()
-    program = _start(arguments(args), cwd, env, hint, given)
+    watchdog.start()
+    call = _step_call.get()
+    on_stdout = on_stderr = None if isinstance(said, EllipsisType) else said
+    if call and said is ...:
+        on_stderr = call.log
+    result = _run(_start(arguments(args), cwd, env, hint, given), given, on_stdout, on_stderr)
+    if check and result.returncode:
+        raise failure(result.args[0], result)
+    if call and said is ...:
+        call.unheard.append(result)
+    if call and check is None:
+        call.unchecked.append(result)
+    return result
+
+
+def _run(
+    program: subprocess.Popen[str],
+    given: str | None,
+    on_stdout: Said | None,
+    on_stderr: Said | None,
+) -> _Completed:
     stdout: list[str] = []
     stderr: list[str] = []
-    # `said` has a thread of its own, so a slow one cannot keep the last lines in the pipes.
-    unsaid: SimpleQueue[str | None] = SimpleQueue()
+    # Lines are relayed on a thread of their own, so a slow log cannot keep them in the pipes.
+    to_relay: SimpleQueue[tuple[Said, str] | None] = SimpleQueue()
 
-    def listen(stream: IO[str], lines: list[str]) -> None:
+    def listen(stream: IO[str], lines: list[str], log: Said | None) -> None:
         with stream:
             for line in stream:
                 lines.append(line)
-                unsaid.put(line)
-                while unsaid.qsize() > _MOST_UNSAID and program.returncode is None:
+                if log:
+                    to_relay.put((log, line))
+                while to_relay.qsize() > _MOST_LINES_AHEAD and program.returncode is None:
                     time.sleep(0.005)
 
     listeners: list[threading.Thread] = []
-    speaker = threading.Thread(target=_say, args=(unsaid, said), daemon=True)
+    relay = threading.Thread(target=_relay, args=(to_relay,), daemon=True)
     try:
         with stopping.watching(program):
-            speaker.start()
-            listeners.append(_in_background(listen, program.stdout, stdout))
-            listeners.append(_in_background(listen, program.stderr, stderr))
+            relay.start()
+            listeners.append(_in_background(listen, program.stdout, stdout, on_stdout))
+            listeners.append(_in_background(listen, program.stderr, stderr, on_stderr))
             if given is not None:
                 _in_background(_feed, program.stdin, given)
             program.wait()
@@ -96,12 +175,10 @@ def run(
         deadline = time.monotonic() + _LAST_WORDS_SECONDS
         for listener in listeners:
             listener.join(max(0.0, deadline - time.monotonic()))
-        unsaid.put(None)
-        if speaker.is_alive():
-            speaker.join()
-    return subprocess.CompletedProcess(
-        program.args, program.returncode, "".join(stdout), "".join(stderr)
-    )
+        to_relay.put(None)
+        if relay.is_alive():
+            relay.join()
+    return _Completed(program.args, program.returncode, "".join(stdout), "".join(stderr))
 
 
 def _start(
@@ -144,14 +221,13 @@ def _in_background(work: Callable[..., None], *arguments: object) -> threading.T
     return thread
 
 
-def _say(unsaid: SimpleQueue[str | None], said: Said | None) -> None:
-    lines = iter(unsaid.get, None)
+def _relay(queue: SimpleQueue[tuple[Said, str] | None]) -> None:
+    lines = iter(queue.get, None)
     try:
-        for line in lines:
-            if said:
-                said(line.rstrip("\n"))
+        for log, line in lines:
+            log(line.rstrip("\n"))
     finally:
-        list(lines)  # a `said` that fails must not hold the program up
+        list(lines)  # a log that fails must not hold the program up
 
 
 def _feed(stream: IO[str], given: str) -> None:

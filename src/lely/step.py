@@ -2,21 +2,17 @@
 
 import json
 import shlex
-import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, redirect_stdout
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 
 from lely import process
-from lely.databricks import Cli, Connection
+from lely.context import Context, Log, NullLog, Purpose, declared
+from lely.databricks import Cli
 from lely.errors import LelyError
 from lely.model import Change, Output, Outputs, Secret, StepPlan
-
-if TYPE_CHECKING:
-    from databricks.sdk import WorkspaceClient
 
 __all__ = [
     "Cli",
@@ -27,50 +23,8 @@ __all__ = [
     "Program",
     "Purpose",
     "Step",
-    "applies",
     "declared",
-    "destroys",
-    "lists",
-    "quietly",
 ]
-
-OptionsT = TypeVar("OptionsT")
-
-#: Why a step is planned. For `destroy` and `status` only its outputs are used.
-Purpose: TypeAlias = Literal["apply", "destroy", "status", "restore"]
-
-
-class Log(Protocol):
-    def info(self, message: str) -> None: ...
-
-
-class NullLog:
-    def info(self, message: str) -> None:
-        pass
-
-
-@dataclass(frozen=True)
-class Context(Generic[OptionsT]):
-    target: str
-    name: str
-    options: OptionsT
-    #: The config's folder.
-    root: Path
-    #: The workspace's URL; empty when the run is not signed in.
-    host: str
-    env: Mapping[str, str] = field(repr=False)
-    databricks: Cli
-    log: Log
-    connect: Callable[[], "WorkspaceClient"]
-    purpose: Purpose = "apply"
-    #: In `apply`: the plan that was reviewed, with secrets masked.
-    approved: StepPlan | None = None
-    #: The run's sign-in, for REST calls without the SDK; None when there is none.
-    connection: Connection | None = None
-
-    @property
-    def workspace(self) -> "WorkspaceClient":
-        return self.connect()
 
 
 class Plugin(Protocol):
@@ -96,7 +50,7 @@ class Step:
 
     @classmethod
     def main(cls, argv: Sequence[str] | None = None) -> None:
-        from lely.cli import solo
+        from lely.cli import solo  # only here: a step that lely runs has no need of it
 
         solo.main(cls, argv)
 
@@ -110,28 +64,36 @@ class Program(Step):
     env: Any = MappingProxyType({})
     #: Whether a run needs consent; also a method `destructive(self, ctx)`.
     destructive: Any = False
+    #: The folder that it runs in, from the project's; also a method `cwd(self, ctx)`.
+    cwd: Any = "."
 
     nothing_to_list = "a program leaves nothing that lely can list"
     nothing_to_destroy = "a program leaves nothing that lely can remove"
 
     @classmethod
     def programs(cls, written: Mapping[str, Any]) -> tuple[str, ...]:
-        return tuple(map(str, cls.command[:1])) if isinstance(cls.command, list | tuple) else ()
+        if not (isinstance(cls.command, list | tuple) and cls.command) or callable(cls.cwd):
+            return ()
+        return (process.program_path(str(cls.command[0]), str(cls.cwd)),)
 
     def plan(self, ctx: Context[Any]) -> StepPlan:
-        command = shlex.join(process.arguments(_given(self.command, ctx)))
-        return StepPlan(
-            (Change(ctx.name, "run", f"runs {command}", _given(self.destructive, ctx)),)
-        )
+        summary = self._summary(ctx, _given(self.command, ctx))
+        return StepPlan([Change(ctx.name, "run", summary, _given(self.destructive, ctx))])
 
     def apply(self, ctx: Context[Any], plan: StepPlan) -> Outputs | None:
+        stdout = self._run(ctx, _given(self.command, ctx))
+        return _printed_outputs(stdout, declared(type(self), _written(ctx.options)))
+
+    def _summary(self, ctx: Context[Any], command: Sequence[object]) -> str:
+        folder = Path(_given(self.cwd, ctx))
+        where = "" if folder == Path() else f" in {folder}"
+        return f"runs {shlex.join(process.arguments(command))}{where}"
+
+    def _run(self, ctx: Context[Any], command: Sequence[object]) -> str:
         env: dict[str, str | Secret] = {**ctx.env, **_given(self.env, ctx)}
         env |= {"LELY_TARGET": ctx.target, "LELY_STEP": ctx.name}
-        command = process.arguments(_given(self.command, ctx))
-        result = process.run(command, ctx.root, env=env, said=ctx.log.info)
-        if result.returncode:
-            raise process.failure(command[0], result)
-        return _printed_outputs(result.stdout, declared(type(self), _written(ctx.options)))
+        folder = ctx.root / _given(self.cwd, ctx)
+        return process.run(command, folder, env=env, said=ctx.log.info, check=True).stdout
 
 
 def _given(member: Any, ctx: Context[Any]) -> Any:
@@ -155,26 +117,3 @@ def _printed_outputs(stdout: str, outputs: Sequence[Output]) -> dict[str, Any]:
             f"the program's last line on stdout must be a JSON object with {', '.join(names)}"
         )
     return {key: value for key, value in printed.items() if any(o.covers(key) for o in outputs)}
-
-
-def declared(cls: type, written: Mapping[str, Any]) -> tuple[Output, ...]:
-    """The outputs that a plain step class declares for these options."""
-    outputs = getattr(cls, "outputs", ())
-    return tuple(outputs(written) if callable(outputs) else outputs)
-
-
-def lists(cls: type) -> bool:
-    return hasattr(cls, "overview") or hasattr(cls, "lely_overview")
-
-
-def destroys(cls: type) -> bool:
-    return hasattr(cls, "destroy") or hasattr(cls, "lely_destroy")
-
-
-def applies(cls: type) -> bool:
-    return not getattr(cls, "plan_only", False)
-
-
-def quietly(whose: str) -> AbstractContextManager[Any]:
-    """Send prints to stderr. A command does this for the whole run already."""
-    return redirect_stdout(sys.stderr)

@@ -5,20 +5,24 @@
 
 import os
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
+from lely.context import Context, NullLog, Purpose
 from lely.databricks import Cli, Connection
 from lely.engine import hook_results
 from lely.engine.masked import as_approved, recorded_plan
 from lely.errors import ContractError
 from lely.model import Change, Outputs, Overview, Skip, StepPlan
-from lely.project.provider import Provider
-from lely.step import Context, NullLog, Purpose
+from lely.project.provider import Provider, StepHook
 from lely.toolkit.commands import to_json
 
 T = TypeVar("T")
@@ -68,6 +72,7 @@ def context(
     purpose: Purpose = "apply",
     approved: StepPlan | None = None,
     connection: Connection | None = None,
+    uses: str = "",
 ) -> Context[T]:
     return Context(
         target=target,
@@ -82,20 +87,21 @@ def context(
         purpose=purpose,
         approved=approved,
         connection=connection,
+        uses=uses,
     )
 
 
 def check_plan(
     plugin: Any, ctx: Context[Any], *, written: Written = None, reads: Reads = READS
 ) -> StepPlan:
-    """The plan only reads, has unique keys and declared outputs, and survives a plan file."""
+    """The plan writes no file, has unique keys and declared outputs, and survives a plan file."""
     return _Tested(plugin, ctx, written, reads).plan()
 
 
 def check_apply(
     plugin: Any, ctx: Context[Any], *, written: Written = None, reads: Reads = READS
 ) -> Outputs:
-    """After an apply, only `run` changes are left."""
+    """After an apply, only `run` changes are left. Returns the outputs that `apply` gave."""
     step = _Tested(plugin, ctx, written, reads)
     return step.apply(step.plan())
 
@@ -164,12 +170,13 @@ class _Tested:
         self.ctx, self.written = ctx, written or {}
         self.reading = replace(ctx, databricks=ReadOnly(ctx.databricks, reads))
 
-    def call(self, hook: str, ctx: Context[Any], **arguments: Any) -> Any:
+    def call(self, hook: StepHook, ctx: Context[Any], **arguments: Any) -> Any:
         _require(self.provider.has(hook), f"the step has no {hook.removeprefix('lely_')}")
         return self.provider.hook(hook)(ctx=ctx, **arguments)  # its exceptions stay its own
 
     def plan(self) -> StepPlan:
-        answer = self.call("lely_plan", self.reading)
+        with _only_reading("plan"):
+            answer = self.call("lely_plan", self.reading)
         return _kept(lambda: hook_results.checked_plan(answer, self.provider.outputs(self.written)))
 
     def apply(self, plan: StepPlan) -> Outputs:
@@ -179,10 +186,11 @@ class _Tested:
         outputs = _kept(lambda: hook_results.outputs_after_apply(given, plan, declared))
         left = [change for change in self.plan().changes if change.action != "run"]
         _require(not left, f"after the apply, the plan still has {_listed(left)}")
-        return outputs
+        return {name: outputs[name] for name in given or {}}
 
     def destroy(self) -> StepPlan:
-        answer = self.call("lely_plan_destroy", replace(self.reading, purpose="destroy"))
+        with _only_reading("plan_destroy"):
+            answer = self.call("lely_plan_destroy", replace(self.reading, purpose="destroy"))
         plan = _kept(lambda: hook_results.checked_destroy_plan(answer))
         if isinstance(plan, Skip):
             raise AssertionError(f"the step skipped its destroy: {plan.reason}")
@@ -190,8 +198,58 @@ class _Tested:
         return plan
 
     def overview(self) -> Overview | Skip:
-        answer = _kept(lambda: self.call("lely_overview", self.reading))
+        with _only_reading("overview"):
+            answer = _kept(lambda: self.call("lely_overview", self.reading))
         return _kept(lambda: hook_results.expected_or_skip(answer, Overview, "overview"))
+
+
+#: While a step may only read: each path that it has touched, and whether that existed before.
+_touched: ContextVar[dict[Path, bool] | None] = ContextVar("touched", default=None)
+#: Python's audit events that change a file, and which of their arguments are paths.
+_WRITE_EVENTS = {
+    "open": [0],
+    "os.mkdir": [0],
+    "os.remove": [0],
+    "os.rmdir": [0],
+    "os.truncate": [0],
+    "os.rename": [0, 1],
+    "os.link": [1],
+    "os.symlink": [1],
+}
+_CACHE_FOLDERS = {"__pycache__", ".lely", ".databricks", ".cache"}
+
+
+@contextmanager
+def _only_reading(member: str) -> Iterator[None]:
+    """Sees what Python writes, not what a program does. A temporary file that is gone is fine."""
+    _watch_writes()
+    touched: dict[Path, bool] = {}
+    outer = _touched.set(touched)
+    try:
+        yield
+    finally:
+        _touched.reset(outer)
+    changed = [path for path, existed in touched.items() if existed or os.path.lexists(path)]
+    _require(not changed, f"{member} may only read, and changed {', '.join(map(str, changed))}")
+
+
+@cache
+def _watch_writes() -> None:
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        touched = _touched.get()
+        if touched is None or event not in _WRITE_EVENTS:
+            return
+        if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
+            return
+        for name in (arguments[index] for index in _WRITE_EVENTS[event]):
+            if isinstance(name, int):
+                continue
+            path = Path(os.fsdecode(name)).absolute()
+            is_idle = event == "os.mkdir" and path.is_dir()
+            if not (is_idle or path.is_char_device() or _CACHE_FOLDERS & set(path.parts)):
+                touched.setdefault(path, os.path.lexists(path))
+
+    sys.addaudithook(audit)
 
 
 def _require(holds: object, rule: str) -> None:

@@ -1,25 +1,77 @@
 """The `lely` command."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
+from importlib import import_module
 from pathlib import Path
 
 import typer
 
 from lely import __version__
-from lely.cli import project, read_commands, write_commands
 from lely.errors import LelyError, UsageError
-from lely.project import registry
 from lely.toolkit.commands import command
 from lely.toolkit.flags import new_app
 
-app = new_app("Plan and apply for data platforms.", f"lely {__version__}")
+#: Each command and its module. Only the one that is called is imported and built.
+_COMMANDS = {
+    "init": "project",
+    "validate": "project",
+    "plan": "read_commands",
+    "apply": "write_commands",
+    "destroy": "write_commands",
+    "status": "read_commands",
+    "drift": "read_commands",
+    "restore": "write_commands",
+    "history": "record_commands",
+    "output": "record_commands",
+    "projects": "record_commands",
+    "show": "saved_commands",
+    "ui": "saved_commands",
+    "steps": "project",
+    "schema": "project",
+    "doctor": "project",
+}
 
 
-def _add_plugin_command(name: str) -> None:
+def run(args: list[str]) -> None:
+    as_json = bool(re.search(r"(^| )(-f ?|--format[ =])json( |$)", " ".join(args)))
+    app = _app(args[0] if args else None)
+    try:
+        raise SystemExit(app(args, prog_name="lely", standalone_mode=not as_json))
+    except typer.TyperException as error:  # a mistake in the flags is JSON too
+        with command(json_errors=True):
+            raise UsageError(getattr(error, "format_message", error.__str__)()) from None
+    except OSError as error:  # typer itself prints the help
+        with command():
+            raise LelyError(f"cannot write to stdout: {error.strerror}", code="file") from None
+
+
+def _app(called: str | None) -> typer.Typer:
+    app = new_app("Plan and apply for data platforms.", f"lely {__version__}")
+    if called in _COMMANDS:
+        _add_commands(app, [called])
+        return app
+    from lely.project import registry
+
+    plugins = [name for name in registry.installed(registry.COMMANDS) if name not in _COMMANDS]
+    if called not in plugins:
+        _add_commands(app, _COMMANDS)
+    for name in plugins:
+        _add_plugin_command(app, name)
+    return app
+
+
+def _add_commands(app: typer.Typer, names: Iterable[str]) -> None:
+    for name in names:
+        app.command()(getattr(import_module(f"lely.cli.{_COMMANDS[name]}"), name))
+
+
+def _add_plugin_command(app: typer.Typer, name: str) -> None:
     """A stand-in that takes any arguments, and loads the plugin's own app only when called."""
 
     def call(context: typer.Context) -> None:
+        from lely.project import registry
+
         try:
             plugin = registry.load(name, registry.COMMANDS, Path.cwd())
         except LelyError:
@@ -33,36 +85,3 @@ def _add_plugin_command(name: str) -> None:
         "allow_interspersed_args": False,
     }
     app.command(name, help="From a plugin.", context_settings=settings, add_help_option=False)(call)
-
-
-_COMMANDS: list[Callable[..., None]] = [
-    project.init,
-    project.validate,
-    read_commands.plan,
-    write_commands.apply,
-    write_commands.destroy,
-    read_commands.status,
-    read_commands.drift,
-    write_commands.restore,
-    read_commands.show,
-    read_commands.ui,
-    project.steps,
-    project.schema,
-    project.doctor,
-]
-for _function in _COMMANDS:
-    app.command()(_function)
-for _name in registry.installed(registry.COMMANDS):
-    if _name not in {function.__name__ for function in _COMMANDS}:
-        _add_plugin_command(_name)
-
-
-def run(args: list[str]) -> None:
-    if not re.search(r"(^| )(-f ?|--format[ =])json( |$)", " ".join(args)):
-        app(args, prog_name="lely")
-        return
-    try:
-        raise SystemExit(app(args, prog_name="lely", standalone_mode=False))
-    except typer.TyperException as error:  # a mistake in the flags is JSON too
-        with command(json_errors=True):
-            raise UsageError(getattr(error, "format_message", error.__str__)()) from None

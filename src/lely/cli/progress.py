@@ -1,32 +1,18 @@
 """A run as the user sees it: progress, the plan, the question, and the result."""
 
 import threading
+from collections.abc import Sequence
 
-from lely.api import Observer, Plan, Result
 from lely.cli.flags import Look
-from lely.engine.records import StepResult, now
+from lely.cli.printing import print_document
+from lely.engine.observer import Observer
+from lely.engine.records import Plan, Result, StepResult
 from lely.errors import Refused
 from lely.model import Outputs
-from lely.render import render
-from lely.render.report import Document, outcome_row, report_of
-from lely.report.terminal import STYLES, lines
+from lely.render.report import outcome_row
+from lely.report.terminal import STYLES
 from lely.toolkit.terminal import Terminal
-
-
-def print_document(
-    terminal: Terminal,
-    document: Document,
-    look: Look,
-    *,
-    verbose: bool = False,
-    aside: bool = False,
-    errors: bool = True,
-) -> None:
-    if look is Look.rich:
-        report = report_of(document, now(), verbose=verbose)
-        terminal.show(lines(report, errors=errors), aside=aside)
-    else:
-        terminal.document(render(document, "json" if look is Look.json else "md", verbose=verbose))
+from lely.toolkit.text import count
 
 
 class Progress(Observer):
@@ -80,6 +66,22 @@ class Progress(Observer):
             agreed = self.terminal.agrees(f"Apply this to '{plan.target}'?")
         if not agreed:
             raise Refused("the plan was declined", code="no-consent")
+
+    def consents(self, plan: Plan, changes: Sequence[str]) -> bool:
+        if self.yes or not self.terminal.interactive:
+            return False
+        self.terminal.say(f"Consent is needed for {count(len(changes), 'destructive change')}:")
+        self.terminal.show([[(f"  {change}", "bold red")] for change in changes], aside=True)
+        if self.terminal.ask(f"To apply this, type '{plan.target}': ") != plan.target:
+            raise Refused("the plan was declined", code="no-consent")
+        return True
+
+    @property
+    def asks(self) -> bool:
+        return not self.yes
+
+    def warn(self, message: str) -> None:
+        self.terminal.say(f"warning: {message}", "yellow")
 
     def running(self, step: str) -> None:
         if not self.terminal.live:

@@ -46,15 +46,18 @@ def validate(
 
 
 def steps(
-    config: flags.Config = None, look: ListFormat = ListLook.rich, debug: Debug = False
+    name: Annotated[str | None, typer.Argument(help="Only this plugin.")] = None,
+    config: flags.Config = None,
+    look: ListFormat = ListLook.rich,
+    debug: Debug = False,
 ) -> None:
     """List the installed plugins and the project's own, with their options and outputs."""
     with command(debug=debug, json_errors=look is ListLook.json) as terminal:
-        found = api.steps(config)
+        plugins = api.steps(config, name)
         if look is ListLook.json:
-            terminal.document(to_json(found))
+            terminal.document(to_json(plugins))
         else:
-            terminal.show(list(listings.plugins(found))[:-1])
+            terminal.show(list(listings.plugins(plugins))[:-1])
 
 
 def schema(config: flags.Config = None, output: Output = None, debug: Debug = False) -> None:
@@ -71,10 +74,10 @@ def doctor(
 ) -> None:
     """Check the project, the Databricks CLI, git, the sign-in and each step's programs."""
     with command("checking", debug=debug, json_errors=look is ListLook.json) as terminal:
-        found = api.doctor(config, profile)
+        checks = api.doctor(config, profile)
         if look is ListLook.json:
-            terminal.document(to_json(found))
+            terminal.document(to_json(checks))
         else:
-            terminal.show(list(listings.checks(found)))
-    if any(check.verdict == "problem" for check in found):
+            terminal.show(list(listings.checks(checks)))
+    if any(check.verdict == "problem" for check in checks):
         raise typer.Exit(1)

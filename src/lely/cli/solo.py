@@ -12,10 +12,10 @@ import typer
 from lely import api, testing
 from lely.cli import flags, option_flags, write_commands
 from lely.cli.flags import Look
-from lely.cli.progress import Progress, print_document
-from lely.cli.read_commands import print_plan, saved_to, settings
-from lely.engine.lock import locked
-from lely.engine.session import Session
+from lely.cli.printing import print_document
+from lely.cli.progress import Progress
+from lely.cli.read_commands import BLOCKED, print_plan, saved_to, settings
+from lely.engine.commands import Command
 from lely.errors import ConfigError, LelyError, Place, Refused, UsageError
 from lely.project.config import config_from
 from lely.project.loading import build_project
@@ -101,9 +101,11 @@ class Solo:
         with self.command(look, debug) as terminal:
             progress = Progress(terminal)
             chosen = settings(progress, self.project(options), profile, jobs=1)
-            made = api.plan(target, destroy=destroy, output=saved_to(output), **chosen)
-            print_plan(terminal, made, look, output)
+            new_plan = api.plan(target, destroy=destroy, output=saved_to(output), **chosen)
+            print_plan(terminal, new_plan, look, output)
             _print_outputs(progress, look)
+        if new_plan.blocked:
+            raise typer.Exit(BLOCKED)
 
     def apply(
         self,
@@ -117,9 +119,10 @@ class Solo:
         **options: Any,
     ) -> None:
         """Run a saved plan, or plan and run."""
-        with write_commands.run(
-            "apply", look, yes, debug, until_exit=self.owns_process
-        ) as progress:
+        with write_commands.run("apply", look, yes, debug, until_exit=self.owns_process) as (
+            progress,
+            _,
+        ):
             chosen = settings(progress, self.project(options), profile, jobs=1)
             api.apply(plan_file, target=target, allow_destructive=allow_destructive, **chosen)
             _print_outputs(progress, look)
@@ -134,10 +137,11 @@ class Solo:
         debug: Debug = False,
         **options: Any,
     ) -> None:
-        """Remove what the step made."""
-        with write_commands.run(
-            "destroy", look, yes, debug, until_exit=self.owns_process
-        ) as progress:
+        """Remove what the step new_plan."""
+        with write_commands.run("destroy", look, yes, debug, until_exit=self.owns_process) as (
+            progress,
+            _,
+        ):
             chosen = settings(progress, self.project(options), profile, jobs=1)
             api.destroy(plan_file, target=target, **chosen)
 
@@ -166,7 +170,8 @@ class Solo:
         with self.command(Look.rich, debug) as terminal:
             project = self.project(options)
             (step,) = project.steps
-            session = Session(project, target, profile, Progress(terminal))
+            run = Command(project, profile, observer=Progress(terminal))
+            session = run.session(run.settings(target))
             ctx, provider, written = session.context(step), step.provider, step.written.plain
             checks: dict[str, Callable[[], object]] = {
                 "plan": lambda: testing.check_plan(self.cls, ctx, written=written)
@@ -182,7 +187,7 @@ class Solo:
             question = f"This applies and may destroy in '{target}'. Go on?"
             if live and terminal.interactive and not terminal.agrees(question):
                 raise Refused("the live check was declined", code="no-consent")
-            with locked(project.root, target) if live else nullcontext():
+            with run.records(target).locked() if live else nullcontext():
                 for name, check in checks.items():
                     try:
                         check()

@@ -9,17 +9,20 @@ import typer
 
 from lely import api
 from lely.cli import flags
-from lely.cli.ci_report import FOREIGN_CODE, GitHubReport
+from lely.cli.ci_report import FOREIGN_CODE, CiReport
 from lely.cli.flags import Look
-from lely.cli.progress import Progress, print_document
-from lely.cli.read_commands import settings
-from lely.engine.commands import DEFAULT_JOBS
+from lely.cli.printing import print_document
+from lely.cli.progress import Progress
+from lely.cli.read_commands import DIFFERS, settings
+from lely.cli.reviews import reviewed_plan
+from lely.engine.commands import DEFAULT_JOBS, Command
+from lely.engine.deployment import Deployment
 from lely.engine.journal import Journal
 from lely.engine.records import Kind
 from lely.errors import LelyError, Refused, UsageError
 from lely.render import render
 from lely.toolkit.commands import command
-from lely.toolkit.flags import Debug, Profile, Verbose
+from lely.toolkit.flags import Debug, Profile, Var, Verbose
 
 PlanFile = Annotated[Path | None, typer.Argument(help="A plan that `lely plan -o` saved.")]
 
@@ -35,20 +38,21 @@ def run(
     yes: bool,
     debug: bool,
     output: Path | None = None,
-    github: bool = False,
+    ci: bool = False,
+    config: Path | None = None,
     until_exit: bool = True,
     verbose: bool = False,
-) -> Iterator[Progress]:
+) -> Iterator[tuple[Progress, CiReport]]:
     """Around a run: however it ends, its result is saved, printed and published."""
     with command(
         "reading", debug=debug, exit_code=refusals_exit_with_2, until_exit=until_exit
     ) as terminal:
         progress = Progress(terminal, yes=yes, verbose=verbose)
-        report = GitHubReport(terminal, github)
+        report = CiReport(terminal, ci, config)
         try:
             if report.is_foreign:
                 raise Refused(FOREIGN_CODE, code="fork")
-            yield progress
+            yield progress, report
         except BaseException as error:
             if progress.result is None:
                 Journal(kind, None, progress).end(error)
@@ -59,7 +63,7 @@ def run(
                 if output:
                     terminal.document(render(progress.result, "json"), output)
             except LelyError as error:  # what ran has run, so the exit code stays
-                terminal.say(f"warning: {error}", "yellow")
+                progress.warn(str(error))
             if progress.result.steps or look is not Look.rich:
                 # The error follows on stderr, with its way out.
                 print_document(terminal, progress.result, look, verbose=verbose, errors=False)
@@ -78,6 +82,8 @@ def apply(
     yes: flags.Yes = False,
     allow_destructive: flags.AllowDestructive = False,
     allow: flags.Allow = None,
+    allow_waiting: flags.AllowWaiting = None,
+    reviewed: flags.Reviewed = False,
     start: flags.From = None,
     look: flags.Format = Look.rich,
     output: flags.ResultOutput = None,
@@ -85,21 +91,41 @@ def apply(
     jobs: flags.Jobs = DEFAULT_JOBS,
     only: flags.Only = None,
     skip: flags.Skip = None,
-    github: flags.GitHub = False,
+    var: Var = None,
+    ci: flags.Ci = False,
     verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Run a saved plan, or plan a target and run that."""
     _require_apart(file, output)
-    with run("apply", look, yes, debug, output, github, verbose=verbose) as progress:
+    if reviewed and (file or not target):
+        raise typer.BadParameter("it takes -t, and no plan file", param_hint="--reviewed")
+    with run("apply", look, yes, debug, output, ci or reviewed, config, verbose=verbose) as (
+        progress,
+        report,
+    ):
+        chosen = settings(progress, config, profile, jobs, only, skip, var)
+        plan, consent = _reviewed(report, target, chosen) if reviewed and target else (file, [])
         api.apply(
-            file,
+            plan,
             target=target,
             allow_destructive=allow_destructive,
-            allow=allow or (),
+            allow=[*(allow or ()), *consent],
+            allow_waiting=allow_waiting or (),
             start=start,
-            **settings(progress, config, profile, jobs, only, skip),
+            branch=report.branch(),
+            **chosen,
         )
+
+
+def _reviewed(report: CiReport, target: str, chosen: api.Settings) -> tuple[api.Plan, list[str]]:
+    try:
+        if not report.run:
+            raise UsageError("--reviewed needs GitHub Actions, GitLab CI/CD or Azure Pipelines")
+        return reviewed_plan(report.run, report.marker("apply", target))
+    except LelyError as error:
+        Deployment(Command(**chosen), "apply", target).end(error)  # recorded and told, as any run
+        raise
 
 
 def destroy(
@@ -112,14 +138,19 @@ def destroy(
     output: flags.ResultOutput = None,
     profile: Profile = None,
     jobs: flags.Jobs = DEFAULT_JOBS,
-    github: flags.GitHub = False,
+    var: Var = None,
+    ci: flags.Ci = False,
     verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
     """Remove what the steps made, the last step first."""
     _require_apart(file, output)
-    with run("destroy", look, yes, debug, output, github, verbose=verbose) as progress:
-        api.destroy(file, target=target, start=start, **settings(progress, config, profile, jobs))
+    with run("destroy", look, yes, debug, output, ci, config, verbose=verbose) as (
+        progress,
+        report,
+    ):
+        chosen = settings(progress, config, profile, jobs, var=var)
+        api.destroy(file, target=target, start=start, branch=report.branch(), **chosen)
 
 
 def restore(
@@ -134,11 +165,26 @@ def restore(
     jobs: flags.Jobs = DEFAULT_JOBS,
     only: flags.Only = None,
     skip: flags.Skip = None,
-    github: flags.GitHub = False,
+    var: Var = None,
+    ci: flags.Ci = False,
     verbose: Verbose = False,
     debug: Debug = False,
 ) -> None:
-    """Undo drift. Deletes nothing, and leaves changes in the source to apply."""
-    with run("restore", look, yes, debug, output, github, verbose=verbose) as progress:
-        chosen = settings(progress, config, profile, jobs, only, skip)
-        api.restore(target, allow_destructive=allow_destructive, allow=allow or (), **chosen)
+    """Undo drift. Deletes nothing, and leaves changes in the source to apply.
+
+    Exits with 3 if it had to skip a step that differs.
+    """
+    with run("restore", look, yes, debug, output, ci, config, verbose=verbose) as (
+        progress,
+        report,
+    ):
+        chosen = settings(progress, config, profile, jobs, only, skip, var)
+        result = api.restore(
+            target,
+            allow_destructive=allow_destructive,
+            allow=allow or (),
+            branch=report.branch(),
+            **chosen,
+        )
+    if result.left:
+        raise typer.Exit(DIFFERS)

@@ -1,7 +1,6 @@
-"""A command from start to end: load the project, sign in, plan, check, run."""
+"""What every command with a target shares, and the commands that change nothing."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,33 +8,34 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from lely.engine import approval, drift, planning, status
-from lely.engine.code_digests import code_digests, digests
-from lely.engine.git import read_source
-from lely.engine.journal import Journal
-from lely.engine.lock import locked
+from lely.context import Context
+from lely.engine import planning
+from lely.engine.drift import step_drift
+from lely.engine.git import Checkout
+from lely.engine.held_files import HeldFiles
 from lely.engine.masked import require_free_of
 from lely.engine.observer import Observer
-from lely.engine.plan_files import read_plan
 from lely.engine.records import (
     Drift,
     Kind,
+    LastRun,
     Plan,
-    Result,
     Source,
     Status,
     StepDrift,
     StepStatus,
     now,
 )
-from lely.engine.running import Run
+from lely.engine.run_records import RunRecords
 from lely.engine.selection import left_out, with_sources
 from lely.engine.session import Session, StepState
+from lely.engine.status import step_status
 from lely.engine.walk import walk
-from lely.errors import LelyError, Refused, UsageError
-from lely.project.loading import Project, ProjectStep, config_path, load_project
-from lely.step import Context
-from lely.toolkit.masking import MASK
+from lely.errors import Refused, UsageError
+from lely.project.config import ConfigFile, config_path, read_config
+from lely.project.loading import Project, ProjectStep, build_project
+from lely.project.targets import TargetSettings
+from lely.toolkit.masking import mask_data
 
 T = TypeVar("T")
 
@@ -50,151 +50,124 @@ class Command:
     only: Sequence[str] = ()
     skip: Sequence[str] = ()
     observer: Observer = field(default_factory=Observer)
+    vars: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def root(self) -> Path:
+        config = self.config
+        return config.root if isinstance(config, Project) else config_path(config).absolute().parent
+
+    @cached_property
+    def config_file(self) -> ConfigFile:
+        """The config as it is written. Unlike `project`, this imports none of its classes."""
+        config = self.config
+        return config.config if isinstance(config, Project) else read_config(config_path(config))
 
     @cached_property
     def project(self) -> Project:
-        return self.config if isinstance(self.config, Project) else load_project(self.config)
+        config = self.config
+        return config if isinstance(config, Project) else build_project(self.config_file, self.root)
+
+    @property
+    def is_loaded(self) -> bool:
+        return isinstance(self.config, Project) or "project" in self.__dict__
+
+    def settings(self, target: str) -> TargetSettings:
+        return TargetSettings(self.project.config, target, self.vars)
+
+    def records(self, target: str) -> RunRecords:
+        settings = TargetSettings(self.config_file, target, self.vars)
+        return RunRecords(self.config_file, self.root, settings)
+
+    def session(self, settings: TargetSettings) -> Session:
+        return Session(self.project, settings, self.profile, self.observer)
 
     def plan(self, target: str, kind: Kind, file: Path | None, forbid: str | None) -> Plan:
-        """A plan that can be saved, and so records the code that it was made from."""
-        skipped = self._left_out(target, kind)
-        source, code = read_source(self.project.root, file), code_digests(self.project)
-        session = self._session(target)
-        plan = self._plan(session, kind, skipped)
+        """A plan that can be saved, and so records the files that it was made from."""
+        settings = self.settings(target)
+        skipped = self.left_out(settings, kind)
+        checkout = Checkout(self.root, file)
+        held = HeldFiles(self.project, settings, checkout)
+        # All read before the steps are, so that a change during the plan makes it stale.
+        source, code, last = checkout.source(held.paths), held.code(), self.records(target).last()
+        session = self.session(settings)
+        plan, _ = self.propose(session, kind, skipped, last)
         for state in session.states.values():
             require_free_of(forbid, state.plan)
         return msgspec.structs.replace(plan, source=source, code=code)
 
+    def propose(
+        self, session: Session, kind: Kind, skipped: dict[str, str], last: LastRun | None
+    ) -> tuple[Plan, dict[str, StepState]]:
+        """The plan, and the state of each step that it was recorded from."""
+        project, settings = self.project, session.settings
+        steps = [step for step in project.steps if step.name not in skipped]
+        session.check_settings(steps, with_env=False)
+        proposals = planning.propose_all(session, steps, kind, self.jobs)
+        extensions = project.own_extensions
+        plan = Plan(
+            kind=kind,
+            name=project.name,
+            target=session.target,
+            workspace=session.workspace,
+            source=Source(),
+            created_at=now(),
+            extensions=tuple(extension.uses for extension in extensions),
+            extension_options={e.uses: e.config_hash for e in extensions if e.config_hash},
+            variables={name: mask_data(value) for name, value in settings.variables.items()},
+            variable_flags={name: mask_data(text) for name, text in settings.flags.items()},
+            after_run=last.id if last else None,
+            warnings=tuple(_gone_since(last, project, session.target)) if last else (),
+            steps=planning.record_all(project, proposals, skipped),
+        )
+        return plan, proposals
+
     def context(self, target: str, uses: str, name: str | None) -> Context[Any]:
-        steps, skipped = self.project.steps, self._left_out(target)
+        settings = self.settings(target)
+        steps, skipped = self.project.steps, self.left_out(settings)
         fitting = {s.name: s for s in steps if s.uses == uses and s.name not in skipped}
         chosen = [step for step in fitting.values() if name in (None, step.name)]
         if len(chosen) != 1:
             which = "more than one step" if chosen else f"no step '{name}'" if name else "no step"
             suggestion = f"Name one of {', '.join(fitting)}." if fitting else None
             raise UsageError(f"{which} uses {uses} for target '{target}'", suggestion=suggestion)
-        session, sources = self._session(target), with_sources(chosen[0].sources, steps)
+        session, sources = self.session(settings), with_sources(chosen[0].sources, steps)
         above = [step for step in steps if step.name in sources]
         walk(above, lambda step: session.prepare(step, "status"), self.jobs)
         return session.context(chosen[0])
 
     def status(self, target: str) -> Status:
-        skipped, session = self._left_out(target), self._session(target)
+        settings = self.settings(target)
+        skipped, session = self.left_out(settings), self.session(settings)
         steps = self._each(
             skipped,
-            lambda step: status.step_status(session, session.prepare(step, "status")),
+            lambda step: step_status(session, session.prepare(step, "status")),
             lambda step: StepStatus(step.name, step.uses, f"skipped: {skipped[step.name]}"),
         )
-        return Status(target, session.workspace, steps)
+        return Status(target, session.workspace, steps, self.project.name)
 
     def drift(self, target: str) -> Drift:
-        skipped, session = self._left_out(target), self._session(target)
+        settings = self.settings(target)
+        skipped, session = self.left_out(settings), self.session(settings)
         steps = self._each(
             skipped,
-            lambda step: drift.step_drift(session, session.prepare(step, "apply")),
+            lambda step: step_drift(session, session.prepare(step, "apply")),
             lambda step: StepDrift(step.name, step.uses, skipped[step.name]),
         )
         drifted = any(one.cause != "unchecked" for step in steps for one in step.differences)
-        return Drift(target, session.workspace, drifted, steps)
+        return Drift(target, session.workspace, drifted, steps, self.project.name)
 
-    def run(
-        self,
-        kind: Kind,
-        saved: Plan | Path | str | None,
-        target: str | None,
-        consent: approval.Consent,
-        start: str | None = None,
-    ) -> Result:
-        journal = Journal(kind, target, self.observer)
-        try:
-            plan = None if saved is None else self._held(saved, kind, target)
-            journal.target = target = plan.target if plan else target
-            if target is None:
-                raise UsageError("name a plan file, or a target with -t")
-            skipped = self._left_out(target, kind)
-            self._check_runnable(kind, target, skipped)
-            consent.check_names([step.name for step in self.project.steps])
-            session = self._session(target)
-            journal.workspace = session.workspace
-            if plan:
-                approval.check_workspace(plan, session.workspace)
-            with locked(self.project.root, target):
-                approved = (
-                    self._without(plan, skipped) if plan else self._plan(session, kind, skipped)
-                )
-                if plan and kind == "apply":  # a destroy plans every step first anyway
-                    self._learn_secrets(session, approved)
-                Run(session, approved, journal, consent, from_file=bool(plan)).carry_out(
-                    start, self.jobs
-                )
-        except BaseException as error:
-            journal.end(error)
-            raise
-        return journal.end()
-
-    def _held(self, saved: Plan | Path | str, kind: Kind, target: str | None) -> Plan:
-        """A saved plan that still fits. Changed code is refused before it is imported."""
-        file = None if isinstance(saved, Plan) else Path(saved)
-        plan = saved if isinstance(saved, Plan) else read_plan(saved)
-        approval.check_purpose(plan, kind, target)
-        config = self.config
-        root = config.root if isinstance(config, Project) else config_path(config).absolute().parent
-        if plan.source.tree:
-            approval.check_source(plan, read_source(root, file))
-        approval.check_code(plan, digests(root.resolve(), plan.code or ()))
-        approval.check_project(plan, self.project)
-        approval.check_code(plan, code_digests(self.project))
-        return plan
-
-    def _left_out(self, target: str, kind: Kind = "apply") -> dict[str, str]:
-        rules = self.project.target(target)
+    def left_out(self, settings: TargetSettings, kind: Kind = "apply") -> dict[str, str]:
+        target = settings.name
         if self.jobs < 1:
             raise UsageError("--jobs must be at least 1")
-        if kind == "destroy" and rules.protected:
+        if kind == "destroy" and settings.protected:
             raise Refused(
                 f"target '{target}' is protected, so it is not destroyed", code="protected"
             )
         if kind == "destroy" and (self.only or self.skip):
             raise UsageError("a destroy takes no --only or --skip", suggestion="Use --from.")
         return left_out(self.project.steps, target, self.only, self.skip)
-
-    def _check_runnable(self, kind: Kind, target: str, skipped: dict[str, str]) -> None:
-        steps = [step for step in self.project.steps if step.name not in skipped]
-        if not steps:
-            raise Refused(f"no step runs for target '{target}'")
-        for step in steps:
-            if kind != "destroy" and step.provider.flag("plan_only"):
-                raise Refused(f"step '{step.name}' can only be planned")
-
-    def _session(self, target: str) -> Session:
-        return Session(self.project, target, self.profile, self.observer)
-
-    def _plan(self, session: Session, kind: Kind, skipped: dict[str, str]) -> Plan:
-        return Plan(
-            kind=kind,
-            target=session.target,
-            workspace=session.workspace,
-            source=Source(),
-            created_at=now(),
-            extensions=tuple(self.project.extensions),
-            steps=planning.plan_steps(session, kind, skipped, self.jobs),
-        )
-
-    def _learn_secrets(self, session: Session, plan: Plan) -> None:
-        """A later step's secret may be masked in an earlier one, which must compare the same."""
-        if any(MASK in repr((step.plan.changes, step.inputs)) for step in plan.steps):
-            skipped = {step.name: step.skipped for step in plan.steps if step.skipped}
-            with suppress(LelyError):  # it comes again at that step, in its turn
-                self._plan(session, plan.kind, skipped)
-
-    def _without(self, plan: Plan, skipped: dict[str, str]) -> Plan:
-        steps = tuple(
-            planning.record(StepState(step, {}, skipped=skipped[step.name]))
-            if step.name in skipped
-            else planned
-            for step, planned in zip(self.project.steps, plan.steps, strict=True)
-        )
-        return msgspec.structs.replace(plan, steps=steps)
 
     def _each(
         self,
@@ -203,5 +176,17 @@ class Command:
         instead: Callable[[ProjectStep], T],
     ) -> tuple[T, ...]:
         steps = self.project.steps
-        found = walk([step for step in steps if step.name not in skipped], work, self.jobs)
-        return tuple(found[step.name] if step.name in found else instead(step) for step in steps)
+        answers = walk([step for step in steps if step.name not in skipped], work, self.jobs)
+        return tuple(
+            answers[step.name] if step.name in answers else instead(step) for step in steps
+        )
+
+
+def _gone_since(last: LastRun, project: Project, target: str) -> Iterator[str]:
+    names = {step.name for step in project.steps if step.runs_for(target)}
+    for name, uses in last.steps.items():
+        if name not in names:
+            yield f"step '{name}' ({uses}) has gone since the last run. What it made stays."
+    for uses in last.extensions:
+        if uses not in [extension.uses for extension in project.extensions]:
+            yield f"extension '{uses}' has gone since the last run."

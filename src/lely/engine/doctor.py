@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from lely.databricks import INSTALL_HINT, DatabricksCli, sign_in
-from lely.engine.git import read_source
+from lely.engine.git import Checkout
 from lely.engine.records import Record
 from lely.errors import LelyError
 from lely.project.config import NoConfig
@@ -18,7 +18,7 @@ from lely.toolkit.masking import mask
 from lely.toolkit.text import count
 
 Verdict = Literal["ok", "warning", "problem"]
-Found = tuple[Verdict, str]
+Outcome = tuple[Verdict, str]
 
 _LEAST_CLI = (1, 3, 0)
 _CLI_SECONDS = 30
@@ -54,7 +54,7 @@ def examine(config: Path | str | None, profile: str | None) -> list[Check]:
     return checks + [Check(name, *_program(name, step, root)) for name, step in programs.items()]
 
 
-def _check(about: str, look: Callable[[], Found]) -> Check:
+def _check(about: str, look: Callable[[], Outcome]) -> Check:
     try:
         return Check(about, *look())
     except stopping.TimedOut:
@@ -63,20 +63,20 @@ def _check(about: str, look: Callable[[], Found]) -> Check:
         return Check(about, "problem", mask(str(error)))
 
 
-def _cli(root: Path, *, needed: bool) -> Found:
+def _cli(root: Path, *, needed: bool) -> Outcome:
     if not shutil.which("databricks"):
         return ("problem", f"not found. {INSTALL_HINT}") if needed else ("ok", "no step needs it")
-    said = stopping.within(_CLI_SECONDS, lambda: DatabricksCli().run(["--version"], root))
-    version = re.search(r"(\d+)\.(\d+)\.(\d+)", said.stdout)
-    if said.returncode or not version:
+    printed = stopping.within(_CLI_SECONDS, lambda: DatabricksCli().run(["--version"], root))
+    version = re.search(r"(\d+)\.(\d+)\.(\d+)", printed.stdout)
+    if printed.returncode or not version:
         return "problem" if needed else "warning", "`databricks --version` gives no version"
     if tuple(map(int, version.groups())) < _LEAST_CLI:
         return "warning", f"{version[0]} is older than {'.'.join(map(str, _LEAST_CLI))}"
     return "ok", version[0]
 
 
-def _git(root: Path) -> Found:
-    source = read_source(root)
+def _git(root: Path) -> Outcome:
+    source = Checkout(root).source(None)
     if source.tree is None:
         return "warning", "no commit here, so a plan file is held to no git tree"
     if source.dirty:
@@ -84,16 +84,17 @@ def _git(root: Path) -> Found:
     return "ok", f"clean, at tree {source.tree[:12]}"
 
 
-def _sign_in(project: Project | None, profile: str | None) -> Found:
-    targets = (project and project.targets) or {}
-    if targets and all(target and target.workspace is False for target in targets.values()):
+def _sign_in(project: Project | None, profile: str | None) -> Outcome:
+    targets = (project and project.config.target_rules) or {}
+    workspaces = [target and target.workspace for target in targets.values()]
+    if targets and all(workspace and workspace.value is False for workspace in workspaces):
         return "ok", "no target needs a workspace"
     if connection := sign_in(os.environ, profile):
         return "ok", f"{connection.host} as {connection.identity}"
     return "problem", "there is no profile (-p) and no DATABRICKS_HOST"
 
 
-def _program(name: str, step: str, root: Path) -> Found:
+def _program(name: str, step: str, root: Path) -> Outcome:
     path = shutil.which(root / name if "/" in name else name)
     return (
         ("ok", str(path)) if path else ("problem", f"missing or not executable; '{step}' runs it")

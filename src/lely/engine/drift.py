@@ -21,10 +21,10 @@ from lely.toolkit.text import count
 def step_drift(session: Session, state: StepState) -> StepDrift:
     step = state.step
     answer = _reconcile(session, state)
-    found = Reconciliation() if isinstance(answer, Skip) else answer
-    explained = {difference.key for difference in found.differences}
+    reconciliation = Reconciliation() if isinstance(answer, Skip) else answer
+    explained = {difference.key for difference in reconciliation.differences}
     differences = [
-        *found.differences,
+        *reconciliation.differences,
         *(
             _unexplained(change)
             for change in state.plan.changes
@@ -34,7 +34,12 @@ def step_drift(session: Session, state: StepState) -> StepDrift:
     if state.not_ready:
         differences.append(Difference(step.name, "unchecked", state.not_ready))
     return StepDrift(
-        step.name, step.uses, None, masked(tuple(differences)), found.in_sync, masked(found.notes)
+        step.name,
+        step.uses,
+        None,
+        masked(tuple(differences)),
+        reconciliation.in_sync,
+        masked(reconciliation.notes),
     )
 
 
@@ -43,11 +48,12 @@ def _unexplained(change: Change) -> Difference:
     return Difference(change.key, cause, change.summary, change.detail)
 
 
-def restore_plan(session: Session, state: StepState) -> StepPlan | Skip:
-    found = _reconcile(session, state)
-    if isinstance(found, Skip):
-        return found
-    causes = {difference.key: difference.cause for difference in found.differences}
+def restore_plan(session: Session, state: StepState) -> tuple[StepPlan | Skip, tuple[str, ...]]:
+    """The plan, or why the step is skipped, with the keys of the differences that stay then."""
+    reconciliation = _reconcile(session, state)
+    if isinstance(reconciliation, Skip):
+        return reconciliation, tuple(c.key for c in state.plan.changes if c.action != "run")
+    causes = {difference.key: difference.cause for difference in reconciliation.differences}
     changes = tuple(
         # With no known cause it may be someone's work that gets overwritten.
         replace(change, destructive=True) if cause == "unknown" else change
@@ -56,10 +62,11 @@ def restore_plan(session: Session, state: StepState) -> StepPlan | Skip:
         and change.action not in (*DESTRUCTIVE_ACTIONS, "run")
     )
     left = len(state.plan.changes) - len(changes)
-    if changes and left and not state.step.provider.flag("selective"):
-        return Skip(f"it cannot undo its drift without also making {count(left, 'other change')}")
+    if changes and left and not state.step.provider.flags.selective:
+        why = f"it cannot undo its drift without also making {count(left, 'other change')}"
+        return Skip(why), tuple(change.key for change in changes)
     notes = (f"{count(left, 'other change')} left to `lely apply`",) if left else ()
-    return replace(state.plan, changes=changes, notes=state.plan.notes + notes, view=None)
+    return replace(state.plan, changes=changes, notes=state.plan.notes + notes, view=None), ()
 
 
 def _reconcile(session: Session, state: StepState) -> Reconciliation | Skip:
@@ -69,7 +76,7 @@ def _reconcile(session: Session, state: StepState) -> Reconciliation | Skip:
         return Skip(state.not_ready)
     return session.call(
         state,
-        "lely_reconcile",
-        lambda answer: hook_results.expected_or_skip(answer, Reconciliation, "reconcile"),
-        plan=state.plan,
+        lambda ctx: hook_results.expected_or_skip(
+            state.step.provider.reconcile(ctx, state.plan), Reconciliation, "reconcile"
+        ),
     )

@@ -3,18 +3,18 @@
 import inspect
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from lely.errors import ContractError, LelyError, did_you_mean
-from lely.model import MAX_VIEW, Output, Outputs, Secret, Skip, StepPlan
+from lely.model import MAX_DEPTH, MAX_VIEW, Output, Outputs, Secret, Skip, StepPlan
 from lely.project.references import Declarations
+from lely.toolkit.masking import is_word
 
 T = TypeVar("T")
-
-MAX_DEPTH = 100
 
 
 class Unwritable(LelyError):
@@ -69,9 +69,8 @@ def outputs_after_apply(
 
 def require_done(answer: Any) -> None:
     """Whatever `destroy` returns is dropped, unless it shows that the method's body never ran."""
-    if inspect.iscoroutine(answer) or inspect.isgenerator(answer):
-        answer.close()
-        raise ContractError("destroy must be a plain method: not async, and with no yield")
+    if inspect.isgenerator(answer) or inspect.isasyncgen(answer):
+        raise ContractError("destroy must be a method with no yield")
 
 
 def _writable(plan: StepPlan) -> StepPlan:
@@ -119,7 +118,10 @@ def _holds(value: Any, text: str) -> bool:
         value = [*value, *value.values()]
     if isinstance(value, list):
         return any(_holds(item, text) for item in value)
-    return isinstance(value, str) and text in value
+    if not (isinstance(value, str) and text in value):
+        return False
+    # `domain` does not hold the secret `main`. It stays a plain value, and is still masked.
+    return not is_word(text) or text in re.split("[^A-Za-z0-9]+", value)
 
 
 def _plain(value: Any, what: str, depth: int = 0) -> Any:

@@ -1,12 +1,16 @@
 """What a run has done so far, so that it has a true result however it ends."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
 
 from lely.engine.observer import Observer
 from lely.engine.records import (
+    ConsentGiven,
     Kind,
     Result,
     ResultOverview,
@@ -18,6 +22,7 @@ from lely.engine.records import (
 from lely.errors import Refused, UsageError
 from lely.model import Change
 from lely.project.loading import ProjectStep
+from lely.toolkit import ci
 from lely.toolkit.commands import problems_of
 
 
@@ -30,6 +35,7 @@ class Entry:
     changes: tuple[Change, ...] = ()
     overview: ResultOverview | None = None
     seconds: float = 0.0
+    outputs: dict[str, Any] = field(default_factory=dict)
 
     @property
     def result(self) -> StepResult:
@@ -40,8 +46,22 @@ class Journal:
     def __init__(self, kind: Kind, target: str | None, observer: Observer) -> None:
         self.kind, self.target, self.observer = kind, target, observer
         self.workspace: Workspace | None = None
+        self.id = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}-{os.urandom(3).hex()}"
+        self.name: str | None = None
+        self.commit: str | None = None
+        self.dirty = False
+        self.plan_digest: str | None = None
+        #: Destructive changes with consent, waiting steps let through, and drift that stays.
+        self.consented: list[str] = []
+        self.unreviewed: list[str] = []
+        self.left: list[str] = []
+        self.asked = False
         self._entries: dict[str, Entry] = {}
         self._started_at, self._start = now(), time.monotonic()
+
+    @property
+    def entries(self) -> Iterable[Entry]:
+        return self._entries.values()
 
     def begin(self, entries: Iterable[Entry]) -> None:
         self._entries = {entry.name: entry for entry in entries}
@@ -65,7 +85,10 @@ class Journal:
             return tuple(name for name, entry in self._entries.items() if entry.outcome == outcome)
 
         refused = isinstance(error, Refused | UsageError)
+        ci_run = ci.detect(os.environ)
         result = Result(
+            id=self.id,
+            name=self.name,
             kind=self.kind,
             target=self.target,
             workspace=self.workspace,
@@ -78,10 +101,26 @@ class Journal:
             errors=problems_of(error) if error else (),
             started_at=self._started_at,
             seconds=round(time.monotonic() - self._start, 3),
+            commit=self.commit,
+            dirty=self.dirty,
+            plan_digest=self.plan_digest,
+            actor=(ci_run.actor if ci_run else None) or _local_user(),
+            ci_run=ci_run.url if ci_run else None,
+            consent=ConsentGiven(tuple(self.consented), tuple(self.unreviewed), self.asked),
+            left=tuple(self.left),
             steps=tuple(entry.result for entry in self._entries.values()),
         )
         self.observer.ended(result)
         return result
+
+
+def _local_user() -> str | None:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return None
 
 
 def _message(error: BaseException) -> str:

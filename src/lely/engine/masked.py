@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from lely.errors import LelyError
-from lely.model import Secret, StepPlan
+from lely.model import Finding, Secret, StepPlan
 from lely.toolkit import masking
 
 T = TypeVar("T")
@@ -31,6 +32,23 @@ def _masked(value: Any) -> Any:
     return dataclasses.replace(value, **{name: _masked(getattr(value, name)) for name in free})
 
 
+def unreadable_findings(plan: StepPlan, secrets: Mapping[str, str]) -> tuple[Finding, ...]:
+    """A secret such as `prod` would mask the names that a reviewer must read, and so show itself.
+
+    `secrets` has each one's text, and the words for where it comes from.
+    """
+    names = [f"{c.key} {c.summary}" for c in plan.changes if c.action != "run"]
+    return tuple(
+        Finding(
+            f"{origin} is a secret, and its text is so common that masking it would hide "
+            "the names in this plan. Pass a plain value with `vars` or an `env` step.",
+            blocking=True,
+        )
+        for text, origin in secrets.items()
+        if masking.is_word(text) and any(text in name for name in names)
+    )
+
+
 def recorded_value(value: Any) -> Any:
     return SECRET if isinstance(value, Secret) else masking.mask_data(value)
 
@@ -53,7 +71,7 @@ def recorded_plan(plan: StepPlan) -> StepPlan:
 def require_free_of(token: str | None, value: object) -> None:
     """A plan that holds the job's token has read what it should not, so it is not even masked."""
     if token and len(token) >= masking.DISTINCTIVE and token in repr(value):
-        raise LelyError("the plan holds the job's GitHub token, so it is neither shown nor saved")
+        raise LelyError("the plan holds the CI job's token, so it is neither shown nor saved")
 
 
 def as_approved(plan: StepPlan) -> StepPlan:

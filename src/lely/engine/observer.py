@@ -1,5 +1,7 @@
 """How a run tells its caller what is going on, and asks for consent."""
 
+from collections.abc import Sequence
+
 from lely.engine.records import Plan, Result, StepResult
 from lely.model import Outputs
 
@@ -24,6 +26,19 @@ class Observer:
 
     def confirm(self, plan: Plan) -> None:
         """The plan has changes and passed its checks. Raise `Refused` to stop."""
+
+    def consents(self, plan: Plan, changes: Sequence[str]) -> bool:
+        """In place of `confirm`, if these destructive changes (`STEP:KEY`) lack consent."""
+        return False
+
+    @property
+    def asks(self) -> bool:
+        """Whether `confirm` may wait for someone. If so, every step is planned again after it."""
+        return type(self).confirm is not Observer.confirm
+
+    def warn(self, message: str) -> None:
+        """Something failed that does not change how the run ends."""
+        self.log("lely", message)
 
     def running(self, step: str) -> None:
         """A step is being applied or destroyed."""

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from lely.engine.hook_results import MAX_DEPTH
 from lely.engine.records import PLAN_FORMAT, RESULT_FORMAT, Plan, Result, state_of
 from lely.errors import ContractError, Place, Refused
+from lely.model import MAX_DEPTH
 from lely.toolkit.files import read_bytes
 
 MAX_BYTES = 1 << 30
@@ -18,34 +18,38 @@ T = TypeVar("T", Plan, Result)
 
 def read_plan(file: Path | str) -> Plan:
     path = Path(file)
-    found = read_plan_or_result(path)
-    if isinstance(found, Result):
-        raise _unreadable(path, "it is the result of a run")
-    return found
+    document = read_plan_or_result(path)
+    if isinstance(document, Result):
+        raise _unreadable(str(path), "it is the result of a run")
+    return document
 
 
 def read_plan_or_result(path: Path) -> Plan | Result:
+    return parse_plan_or_result(read_bytes(path, MAX_BYTES), str(path))
+
+
+def parse_plan_or_result(content: bytes, file: str) -> Plan | Result:
     try:
-        data = json.loads(read_bytes(path, MAX_BYTES), parse_constant=int)  # int refuses NaN
+        data = json.loads(content, parse_constant=int)  # int refuses NaN
         if isinstance(data, dict) and "result_format" in data:
             return _converted(data, Result, "result_format", RESULT_FORMAT)
         plan = _converted(data, Plan, "format_version", PLAN_FORMAT)
         _check_steps(plan)
     except (ValueError, ContractError, RecursionError) as error:
-        raise _unreadable(path, str(error)) from None
+        raise _unreadable(file, str(error)) from None
     return plan
 
 
-def _unreadable(path: Path, why: str) -> Refused:
-    return Refused(
-        f"not a plan that lely can read: {why}", place=Place(str(path)), code="plan-file"
-    )
+def _unreadable(file: str, why: str) -> Refused:
+    return Refused(f"not a plan that lely can read: {why}", place=Place(file), code="plan-file")
 
 
 def _converted(data: Any, kind: type[T], version_key: str, version: int) -> T:
-    found = data.get(version_key) if isinstance(data, dict) else None
-    if found != version:
-        raise ValueError(f"its {version_key} is {json.dumps(found)}, and this lely reads {version}")
+    written = data.get(version_key) if isinstance(data, dict) else None
+    if written != version:
+        raise ValueError(
+            f"its {version_key} is {json.dumps(written)}, and this lely reads {version}"
+        )
     document = msgspec.convert(data, kind)
     _require_known_keys(data, msgspec.to_builtins(document), 0)
     return document

@@ -1,34 +1,32 @@
 """Plans of each kind: for one step, and for the project."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from lely.engine import drift, hook_results
-from lely.engine.masked import masked, recorded_plan, recorded_value
+from lely.engine.masked import masked, recorded_plan, recorded_value, unreadable_findings
 from lely.engine.records import Input, Kind, PlannedStep, state_of
 from lely.engine.session import UNKNOWN, Session, StepState
 from lely.engine.walk import walk
 from lely.model import Skip, StepPlan
-from lely.project.loading import ProjectStep
+from lely.project.loading import Project, ProjectStep
 
 
-def plan_steps(
-    session: Session, kind: Kind, left_out: Mapping[str, str], jobs: int
+def propose_all(
+    session: Session, steps: Sequence[ProjectStep], kind: Kind, jobs: int
+) -> dict[str, StepState]:
+    return walk(steps, lambda step: propose(session, step, kind), jobs)
+
+
+def record_all(
+    project: Project, proposals: Mapping[str, StepState], left_out: Mapping[str, str]
 ) -> tuple[PlannedStep, ...]:
-    steps = session.project.steps
-    chosen = [step for step in steps if step.name not in left_out]
-    proposals = walk(chosen, lambda step: propose(session, step, kind), jobs)
-    taken = defaultdict(set)
-    for step in steps:
-        for step_input in step.inputs:
-            taken[step_input.step].add(step_input.output_name)
     return tuple(
         record(
             proposals.get(step.name) or StepState(step, {}, skipped=left_out[step.name]),
-            taken[step.name],
+            project.taken_outputs[step.name],
         )
-        for step in steps
+        for step in project.steps
     )
 
 
@@ -40,8 +38,9 @@ def propose(session: Session, step: ProjectStep, kind: Kind) -> StepState:
         state = session.prepare(step, "apply")
         return _reviewed(session, state, state.plan) if state.ctx else state
     can_restore = step.provider.has("lely_reconcile")
-    state = session.prepare(step, "restore" if can_restore else "status")
-    return _reviewed(session, state, drift.restore_plan(session, state))
+    state = session.prepare(step, "restore" if can_restore else "apply")
+    answer, left = drift.restore_plan(session, state)
+    return replace(_reviewed(session, state, answer), left=left)
 
 
 def propose_destroy(session: Session, state: StepState) -> StepState:
@@ -49,9 +48,11 @@ def propose_destroy(session: Session, state: StepState) -> StepState:
     if state.ctx is None:
         answer: StepPlan | Skip = Skip(f"it needs {', '.join(state.waits_for)}, not there now")
     elif not provider.has("lely_destroy"):
-        answer = Skip(provider.flag("nothing_to_destroy", None) or "it has nothing to destroy")
+        answer = Skip(provider.flags.nothing_to_destroy or "it has nothing to destroy")
     else:
-        answer = session.call(state, "lely_plan_destroy", hook_results.checked_destroy_plan)
+        answer = session.call(
+            state, lambda ctx: hook_results.checked_destroy_plan(provider.plan_destroy(ctx))
+        )
     return _reviewed(session, state, answer)
 
 
@@ -59,7 +60,9 @@ def _reviewed(session: Session, state: StepState, answer: StepPlan | Skip) -> St
     if isinstance(answer, Skip):
         return replace(state, plan=StepPlan(), skipped=answer.reason)
     proposal = replace(state, plan=answer)
-    return replace(proposal, findings=session.review(proposal))
+    secrets = dict.fromkeys(state.secrets, "one of its options") | session.env_secrets
+    findings = session.review(proposal) + unreadable_findings(answer, secrets)
+    return replace(proposal, findings=findings)
 
 
 def record(state: StepState, taken: Collection[str] = ()) -> PlannedStep:
@@ -80,6 +83,7 @@ def record(state: StepState, taken: Collection[str] = ()) -> PlannedStep:
         inputs=recorded_inputs(state),
         plan=plan,
         findings=masked(state.findings),
+        left=masked(state.left),
     )
 
 

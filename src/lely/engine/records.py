@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -9,10 +10,11 @@ import msgspec
 
 from lely import __version__
 from lely.model import Change, Difference, Finding, Overview, StepPlan
-from lely.toolkit.commands import Problem
+from lely.toolkit.commands import Problem, to_json
 
 PLAN_FORMAT = 4
 RESULT_FORMAT = 1
+LAST_RUN_FORMAT = 1
 
 Kind = Literal["apply", "destroy", "restore"]
 StepOutcome = Literal["done", "nothing", "skipped", "passed", "failed", "refused", "not started"]
@@ -114,7 +116,7 @@ class Plan(Record, frozen=True, kw_only=True):
     @property
     def digest(self) -> str:
         """The same for two plans of the same work from the same files, whenever they were made."""
-        content = msgspec.to_builtins(self, enc_hook=str.__str__)
+        content = as_data(self)
         del content["created_at"], content["source"]["commit"]
         if self.source.files is not None:
             del content["source"]["tree"]
@@ -219,3 +221,50 @@ class Drift(Record, frozen=True):
     drifted: bool
     steps: tuple[StepDrift, ...]
     name: str | None = None
+
+
+class LastRun(Record, frozen=True, kw_only=True):
+    """The last apply or destroy that set out to change a target."""
+
+    format: int = LAST_RUN_FORMAT
+    id: str
+    #: A digest of the files and variables that it deployed.
+    source: str
+    commit: str | None
+    #: The `uses` of each step of the target.
+    steps: dict[str, str]
+    extensions: tuple[str, ...]
+    #: What each step gave when it last ran.
+    outputs: dict[str, dict[str, Any]]
+
+
+class ProjectInfo(Record, frozen=True):
+    #: Its `name`, or else its folder.
+    name: str
+    #: Its folder and its config file, from the working folder.
+    path: str
+    config: str
+    #: The names and globs under `targets:`. None admits any name.
+    targets: tuple[str, ...] | None
+    #: Why its config cannot be read.
+    error: str | None = None
+
+
+Document = Plan | Result | Status | Drift
+
+_OPTIONAL_FIELDS = [field.name for field in fields(Change) if field.kw_only]
+
+
+def as_json(document: Document) -> str:
+    return to_json(as_data(document))
+
+
+def as_data(document: Document) -> Any:
+    """A change's optional fields are written only where they are set."""
+    data = msgspec.to_builtins(document, enc_hook=str.__str__)
+    for step in data["steps"]:
+        for change in step.get("plan", step).get("changes", ()):
+            for name in _OPTIONAL_FIELDS:
+                if not change[name]:
+                    del change[name]
+    return data

@@ -3,12 +3,14 @@
 import json
 import os
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+from lely import process
+from lely.context import Context, Purpose
 from lely.databricks import Cli, Connection, DatabricksCli, sign_in
 from lely.engine import hook_results
 from lely.engine.masked import recorded_value
@@ -16,13 +18,12 @@ from lely.engine.observer import Observer
 from lely.engine.records import Workspace
 from lely.errors import LelyError, Problems, Refused, did_you_mean, raise_all
 from lely.model import Finding, Linked, Outputs, Secret, StepPlan
-from lely.project.config import Target
 from lely.project.extension_guard import AfterApplied
 from lely.project.loading import Project, ProjectStep, StepInput
 from lely.project.options import OptionReader
 from lely.project.references import Reference, answered, fill
-from lely.step import Context, Purpose
-from lely.toolkit import masking, stopping
+from lely.project.targets import TargetSettings
+from lely.toolkit import ci, masking, stopping
 from lely.toolkit.documents import Node
 from lely.toolkit.text import without_colours
 
@@ -47,6 +48,8 @@ class StepState:
     secrets: Sequence[str] = ()
     findings: tuple[Finding, ...] = ()
     skipped: str | None = None
+    #: The keys of the differences that a restore leaves because it skips this step.
+    left: tuple[str, ...] = ()
 
     @property
     def waits_for(self) -> tuple[str, ...]:
@@ -63,29 +66,34 @@ class StepState:
 
 class Session:
     def __init__(
-        self, project: Project, target: str, profile: str | None, observer: Observer
+        self, project: Project, settings: TargetSettings, profile: str | None, observer: Observer
     ) -> None:
-        self.project, self.target, self.observer = project, target, observer
-        self.rules = project.target(target)
+        self.project, self.settings, self.observer = project, settings, observer
+        self.target = settings.name
+        profile = profile or _own_profile(settings)
         self.env = {**os.environ, **({"DATABRICKS_CONFIG_PROFILE": profile} if profile else {})}
         self.states: dict[str, StepState] = {}
+        #: The text of each secret that the config takes from the environment, and its reference.
+        self.env_secrets = {
+            self.env[name]: f"${{env.{name}}}"
+            for step in project.steps
+            for name in step.env_names
+            if name in self.env
+        }
         # Known before any step runs, so that masking does not depend on the order of steps.
-        for variable in {name for step in project.steps for name in step.variables}:
-            masking.register(self.env.get(variable, ""))
-        for variable in (
-            "GITHUB_TOKEN",
-            "GH_TOKEN",
-            "DATABRICKS_TOKEN",
-            "DATABRICKS_CLIENT_SECRET",
-        ):
-            masking.register_credential(self.env.get(variable))
-        self.connection = connection = _connect(self.rules, self.env, profile)
+        for text in self.env_secrets:
+            masking.register(text)
+        for name in (*ci.TOKEN_VARIABLES, "DATABRICKS_TOKEN", "DATABRICKS_CLIENT_SECRET"):
+            masking.register_credential(self.env.get(name))
+        self.connection = connection = _connect(settings, self.env, profile)
         # A service principal's name is its client id, which a config may hand on as a secret.
         self.workspace = (
             Workspace(connection.host, masking.mask(connection.identity)) if connection else None
         )
-        self._offline = _Offline(target, self.rules)
-        self._cli: Cli = DatabricksCli(profile=profile, env=self.env)
+        self._offline = _Offline(settings)
+        self._cli: Cli = self._offline
+        if settings.workspace is not False:
+            self._cli = DatabricksCli(profile=profile, env=self.env)
 
     def prepare(self, step: ProjectStep, purpose: Purpose) -> StepState:
         """Resolve a step's options from what the steps above have given, and plan it."""
@@ -94,14 +102,31 @@ class Session:
         self.states[step.name] = state
         return state
 
-    def call(self, state: StepState, hook: str, check: Callable[[Any], T], **arguments: Any) -> T:
-        """Call a step's hook within its time limit. `check` holds the answer to the contract."""
-        step = state.step
+    def check_settings(self, steps: Iterable[ProjectStep], *, with_env: bool) -> None:
+        """A waiting step reads its options late, so what they lack is looked for beforehand."""
+        problems = []
+        for reference, node in (setting for step in steps for setting in step.settings):
+            try:
+                if with_env or reference.kind != "env":
+                    self._setting(reference, node)
+            except LelyError as problem:
+                problems.append(problem)
+        raise_all(problems)
+
+    def _setting(self, reference: Reference, node: Node) -> Secret | Node:
+        if reference.kind != "env":
+            return self.settings.answer(reference, node)
+        if reference.name not in self.env:
+            raise node.error(f"the environment variable {reference.name} is not set")
+        return Secret(self.env[reference.name])
+
+    def call(self, state: StepState, hook: Callable[[Context[Any]], T]) -> T:
+        """Call one of a step's hooks within its time limit. An error gets the step's name."""
+        step, ctx = state.step, state.ctx
+        assert ctx
         try:
-            answer = stopping.within(
-                step.timeout, lambda: step.provider.call(hook, ctx=state.ctx, **arguments)
-            )
-            return check(answer)
+            with process.supervised(ctx.log.info):
+                return stopping.within(step.timeout, lambda: hook(ctx))
         except stopping.TimedOut as error:
             message = f"step '{step.name}' did not finish within {step.timeout:g} s"
             raise LelyError(message, code="timeout") from error
@@ -123,15 +148,17 @@ class Session:
         return StepState(step, {step_input: self._value(step_input) for step_input in step.inputs})
 
     def review(self, state: StepState) -> tuple[Finding, ...]:
-        def check(found: list[Any]) -> tuple[Finding, ...]:
-            return tuple(hook_results.expected(one, Finding, "lely_review") for one in found)
-
         if not state.step.provider.reviewed:
             return ()
         # A copy, so that a reviewer cannot alter what is applied. The rest of a plan is frozen.
         outputs, payload = deepcopy(state.plan.outputs), json.dumps(state.plan.payload)
         plan = replace(state.plan, outputs=outputs, payload=json.loads(payload))
-        return self.call(state, "lely_review", check, plan=plan)
+
+        def findings(ctx: Context[Any]) -> tuple[Finding, ...]:
+            answers = state.step.provider.review(ctx, plan)
+            return tuple(hook_results.expected(one, Finding, "lely_review") for one in answers)
+
+        return self.call(state, findings)
 
     def _planned(self, state: StepState, purpose: Purpose) -> StepState:
         step = state.step
@@ -141,8 +168,9 @@ class Session:
             state.ctx = self._context(step, options, purpose)
             state.plan = self.call(
                 state,
-                "lely_plan",
-                lambda plan: hook_results.checked_plan(plan, step.outputs, state.secrets),
+                lambda ctx: hook_results.checked_plan(
+                    step.provider.plan(ctx), step.outputs, state.secrets
+                ),
             )
         finally:
             self.observer.planned(step.name)
@@ -154,11 +182,9 @@ class Session:
         values = {step_input.source: value for step_input, value in state.inputs.items()}
 
         def answer(reference: Reference, node: Node) -> Any:
-            if not reference.is_env:
+            if reference.kind == "steps":
                 return values[reference.text.removeprefix("steps.")]
-            if reference.name not in self.env:
-                raise node.error(f"the environment variable {reference.name} is not set")
-            return Secret(self.env[reference.name])
+            return self._setting(reference, node)
 
         def link(name: str, node: Node) -> Linked:
             if name not in values:
@@ -172,7 +198,7 @@ class Session:
         filled = fill(state.step.written, lambda node, _: answered(node, answer), reader.problems)
         options = reader.read(state.step.provider.options, filled)
         raise_all(reader.problems)
-        return options, reader.secrets
+        return options, [secret.reveal() for secret in reader.secrets]
 
     def _context(self, step: ProjectStep, options: Any, purpose: Purpose) -> Context[Any]:
         connection = self.connection
@@ -183,11 +209,12 @@ class Session:
             root=self.project.root,
             host=connection.host if connection else "",
             env=dict(self.env),
-            databricks=self._offline if self.rules.workspace is False else self._cli,
+            databricks=self._cli,
             log=_StepLog(step.name, self.observer),
             connect=connection.client if connection else self._offline.refuse,
             purpose=purpose,
             connection=connection,
+            uses=step.uses,
         )
 
     def _value(self, step_input: StepInput) -> Any:
@@ -240,13 +267,30 @@ def _naming(step: ProjectStep, error: LelyError) -> LelyError:
     return named
 
 
-def _connect(rules: Target, env: dict[str, str], profile: str | None) -> Connection | None:
-    if rules.workspace is False:
+def _own_profile(settings: TargetSettings) -> str | None:
+    """DATABRICKS_HOST beats a profile's host, so only a pinned `workspace` makes the two safe."""
+    if not (settings.profile and os.environ.get("DATABRICKS_HOST")):
+        return settings.profile
+    if settings.workspace is not None:
         return None
-    connection = sign_in(env, profile, only=rules.workspace)
-    if rules.workspace and not connection:
+    raise Refused(
+        f"target '{settings.name}' has the profile '{settings.profile}', "
+        "and DATABRICKS_HOST would take its place",
+        suggestion="Unset DATABRICKS_HOST, or give the target its `workspace`.",
+        code="wrong-host",
+    )
+
+
+def _connect(
+    settings: TargetSettings, env: dict[str, str], profile: str | None
+) -> Connection | None:
+    workspace = settings.workspace
+    if workspace is False:
+        return None
+    connection = sign_in(env, profile, only=workspace)
+    if workspace and not connection:
         raise LelyError(
-            f"this target belongs to {rules.workspace}, and there are no credentials for it",
+            f"this target belongs to {workspace}, and there are no credentials for it",
             suggestion="Choose a profile with -p, or set DATABRICKS_HOST and its credentials.",
             code="sign-in",
         )
@@ -257,16 +301,15 @@ def _connect(rules: Target, env: dict[str, str], profile: str | None) -> Connect
 class _Offline:
     """Stands where a workspace would, in a run that has none."""
 
-    target: str
-    rules: Target
+    settings: TargetSettings
 
     def run(self, args: Sequence[str], cwd: Path) -> subprocess.CompletedProcess[str]:
         self.refuse()
 
     def refuse(self) -> NoReturn:
         why = (
-            f"target '{self.target}' says `workspace: false`"
-            if self.rules.workspace is False
+            f"target '{self.settings.name}' says `workspace: false`"
+            if self.settings.workspace is False
             else "there is no profile (-p) and no DATABRICKS_HOST"
         )
         raise LelyError(f"it needs a Databricks workspace, and {why}", code="sign-in")

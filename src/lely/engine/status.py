@@ -23,12 +23,13 @@ def step_status(session: Session, state: StepState) -> StepStatus:
     if state.ctx is None:
         answer = Skip(f"cannot be listed: {state.not_ready}")
     elif not step.provider.has("lely_overview"):
-        answer = Skip(step.provider.flag("nothing_to_list", None) or "nothing to list")
+        answer = Skip(step.provider.flags.nothing_to_list or "nothing to list")
     else:
         answer = session.call(
             state,
-            "lely_overview",
-            lambda found: hook_results.expected_or_skip(found, Overview, "overview"),
+            lambda ctx: hook_results.expected_or_skip(
+                step.provider.overview(ctx), Overview, "overview"
+            ),
         )
     if isinstance(answer, Skip):
         return StepStatus(step.name, step.uses, note=masked(answer.reason))

@@ -42,7 +42,7 @@ def walk(steps: Sequence[ProjectStep], work: Callable[[ProjectStep], T], jobs: i
 
     try:
         while ready or running:
-            alone = bool(ready) and (jobs == 1 or steps[ready[0]].provider.flag("serial"))
+            alone = bool(ready) and (jobs == 1 or steps[ready[0]].provider.flags.serial)
             if alone and not running:
                 running += 1
                 attempt(heapq.heappop(ready), on_thread=False)

@@ -6,12 +6,11 @@ from typing import Any
 
 import msgspec
 
-from lely.errors import LelyError
+from lely.errors import LelyError, UsageError, did_you_mean
 from lely.model import Output
 from lely.project import registry
-from lely.project.config import ConfigFile, NoConfig, read_config
-from lely.project.loading import config_path
-from lely.project.provider import Provider
+from lely.project.config import ConfigFile, NoConfig, config_path, read_config
+from lely.project.provider import Provider, StepHook
 from lely.toolkit.documents import Field, SchemaWriter, Shape, shape_of
 
 
@@ -35,7 +34,9 @@ class PluginInfo(msgspec.Struct):
     error: str | None = None
 
 
-def providers(config: Path | str | None) -> dict[str, Provider | LelyError]:
+def providers(
+    config: Path | str | None, only: str | None = None
+) -> dict[str, Provider | LelyError]:
     """Every installed plugin, and the project's own classes if there is a project."""
     names, root = registry.installed(registry.STEPS), Path.cwd()
     try:
@@ -43,15 +44,20 @@ def providers(config: Path | str | None) -> dict[str, Provider | LelyError]:
     except NoConfig:
         pass
     else:
-        names += [entry.uses.value for entry in read_config(path).steps]
+        steps = read_config(path).steps
+        names += [entry.uses.value for entry in steps]
+        if only not in names:  # then it may be the name of a step
+            only = next((entry.uses.value for entry in steps if entry.step_name == only), only)
         root = path.absolute().parent
-    found: dict[str, Provider | LelyError] = {}
-    for uses in dict.fromkeys(names):
+    if only and only not in names:
+        raise UsageError(f"there is no plugin '{only}'", suggestion=did_you_mean(only, names))
+    by_uses: dict[str, Provider | LelyError] = {}
+    for uses in [only] if only else dict.fromkeys(names):
         try:
-            found[uses] = Provider(registry.load(uses, registry.STEPS, root))
+            by_uses[uses] = Provider(registry.load(uses, registry.STEPS, root))
         except LelyError as error:
-            found[uses] = error
-    return found
+            by_uses[uses] = error
+    return by_uses
 
 
 def describe(uses: str, provider: Provider | LelyError) -> PluginInfo:
@@ -68,8 +74,13 @@ def describe(uses: str, provider: Provider | LelyError) -> PluginInfo:
         outputs = provider.outputs({})
     except LelyError:  # they depend on options, and there are none here
         outputs = ()
-    hooks = {"apply": "apply", "destroy": "destroy", "status": "overview", "restore": "reconcile"}
-    can = [command for command, hook in hooks.items() if provider.has(f"lely_{hook}")]
+    hooks: dict[str, StepHook] = {
+        "apply": "lely_apply",
+        "destroy": "lely_destroy",
+        "status": "lely_overview",
+        "restore": "lely_reconcile",
+    }
+    can = [command for command, hook in hooks.items() if provider.has(hook)]
     doc = inspect.cleandoc(provider.cls.__doc__ or "").partition("\n\n")[0].replace("\n", " ")
     return PluginInfo(uses, doc, options, outputs, can)
 
@@ -94,15 +105,16 @@ class _WithReferences(SchemaWriter):
         return {"anyOf": [schema, {"type": "string", "pattern": r"\$\{"}]}
 
 
-def config_schema(found: dict[str, Provider | LelyError]) -> dict[str, Any]:
+def config_schema(by_uses: dict[str, Provider | LelyError]) -> dict[str, Any]:
     writer = _WithReferences()
     root = SchemaWriter().of(shape_of(ConfigFile))
     root["patternProperties"] = {"^x-": {}}
     root["properties"]["steps"]["minItems"] = 1
+    del root["required"]  # a file that is included, or that includes its steps, has none
     step = root["properties"]["steps"]["items"]
-    step["properties"]["uses"]["examples"] = list(found)
+    step["properties"]["uses"]["examples"] = list(by_uses)
     step["allOf"] = []
-    for uses, provider in found.items():
+    for uses, provider in by_uses.items():
         if isinstance(provider, Provider):
             options = provider.options.schema(writer)
             needs = provider.options.required

@@ -1,5 +1,6 @@
 """A config with its plugins loaded, and every option and reference checked. Needs no workspace."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,15 +8,17 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from lely.errors import ConfigError, LelyError, UsageError, did_you_mean, raise_all
+from lely.errors import LelyError, did_you_mean, raise_all
 from lely.model import Output
 from lely.project import registry
-from lely.project.config import ConfigFile, StepEntry, Target, find_config, read_config
+from lely.project.config import ConfigFile, StepEntry, config_path, extension_entries, read_config
+from lely.project.extensions import Extension, load_extensions
 from lely.project.modules import forget_files
 from lely.project.options import OptionReader, config_hash
-from lely.project.provider import Provider, checked_extension
+from lely.project.provider import Provider
 from lely.project.references import Declarations, Reference, fill, pending
 from lely.toolkit.documents import Located, Node
+from lely.toolkit.targets import matches
 
 T = TypeVar("T")
 
@@ -55,12 +58,16 @@ class ProjectStep:
     timeout: float | None
     outputs: tuple[Output, ...]
     inputs: tuple[StepInput, ...]
-    #: The environment variables that it refers to.
-    variables: tuple[str, ...]
+    #: Its references to the environment, to variables and to the target, and where each stands.
+    settings: tuple[tuple[Reference, Node], ...]
     config_hash: str
 
     def runs_for(self, target: str) -> bool:
-        return self.targets is None or target in self.targets
+        return self.targets is None or matches(target, self.targets)
+
+    @property
+    def env_names(self) -> list[str]:
+        return [reference.name for reference, _ in self.settings if reference.kind == "env"]
 
     @cached_property
     def declarations(self) -> Declarations:
@@ -82,21 +89,27 @@ class ProjectStep:
 class Project:
     root: Path
     steps: tuple[ProjectStep, ...]
-    targets: Mapping[str, Target | None] | None
-    #: Each extension by how the config names it.
-    extensions: Mapping[str, object]
+    config: ConfigFile
+    #: The outermost first.
+    extensions: tuple[Extension, ...]
 
-    def target(self, name: str) -> Target:
-        if not name.strip():
-            raise UsageError("the target is blank")
-        if self.targets is not None and name not in self.targets:
-            suggestion = did_you_mean(name, self.targets)
-            raise UsageError(f"there is no target '{name}'", suggestion=suggestion)
-        return (self.targets or {}).get(name) or Target()
+    @property
+    def name(self) -> str | None:
+        return self.config.project_name
 
+    @cached_property
+    def taken_outputs(self) -> dict[str, set[str]]:
+        """For each step, the names of its outputs that another step takes."""
+        taken: dict[str, set[str]] = {step.name: set() for step in self.steps}
+        for step in self.steps:
+            for step_input in step.inputs:
+                taken[step_input.step].add(step_input.output_name)
+        return taken
 
-def config_path(config: Path | str | None) -> Path:
-    return Path(config) if config else find_config(Path.cwd())
+    @property
+    def own_extensions(self) -> list[Extension]:
+        """Those of the config. `LELY_EXTENSIONS` may differ between a plan and its apply."""
+        return [extension for extension in self.extensions if extension.from_config]
 
 
 def load_project(config: Path | str | None = None) -> Project:
@@ -110,7 +123,7 @@ def check_files(project: Project) -> None:
     for step in project.steps:
         if step.provider.has("lely_validate"):
             try:
-                step.provider.call("lely_validate", options=_known_options(step), root=project.root)
+                step.provider.validate(_known_options(step), project.root)
             except LelyError as error:
                 error.place = error.place or step.written.place
                 problems.append(error)
@@ -137,7 +150,7 @@ class _Builder:
         self.config, self.root, self.classes = config, root, classes
         self.names = {entry.step_name for entry in config.steps}
         self.problems: list[LelyError] = []
-        self.extensions: dict[str, object] = {}
+        self.extensions: list[Extension] = []
         self.providers: dict[str, Provider | None] = {}
         #: The steps so far. None is one that did not load, and has had its error.
         self.above: dict[str, ProjectStep | None] = {}
@@ -145,8 +158,9 @@ class _Builder:
     def project(self) -> Project:
         if not self.classes:
             forget_files()
-        for spec in self.config.extensions:
-            self.add_extension(spec)
+        entries = extension_entries(self.config.extensions)
+        self.extensions = load_extensions(entries, self.root, self.problems)
+        self.check_settings()
         for entry in self.config.steps:
             name = entry.step_name
             if name in self.above:
@@ -155,7 +169,7 @@ class _Builder:
             self.above[name] = self.step(entry)
         raise_all(self.problems)
         steps = tuple(step for step in self.above.values() if step)
-        return Project(self.root, steps, self.config.target_rules, self.extensions)
+        return Project(self.root, steps, self.config, tuple(self.extensions))
 
     def attempt(self, node: Node, work: Callable[[], T]) -> T | None:
         """Note an error, at `node` unless it has a place of its own."""
@@ -170,21 +184,57 @@ class _Builder:
         """Each one searches all names, so a config full of mistakes gets only the first ones."""
         return did_you_mean(name, known) if len(self.problems) < _MOST_SUGGESTIONS else None
 
-    def add_extension(self, spec: Located[str]) -> None:
-        def load() -> object:
-            if spec.value in self.extensions:
-                raise ConfigError(f"'{spec.value}' is listed twice")
-            return checked_extension(registry.load(spec.value, registry.EXTENSIONS, self.root))
+    def check_settings(self) -> None:
+        """The references outside the steps, and the paths of `source`."""
+        targets = [target for target in (self.config.target_rules or {}).values() if target]
+        variables = [*self.config.vars.values(), *(n for t in targets for n in t.vars.values())]
+        settings = [self.config.runs, *(s for t in targets for s in (t.workspace, t.profile))]
+        for node in variables:
+            self.check_references(node, allowed=("var", "target"))
+        for setting in filter(None, settings):
+            self.check_references(setting.node, allowed=("var", "target", "env"))
+        for path in self.config.source or ():
+            if not os.path.lexists(self.root / path.value):
+                self.problems.append(path.node.error(f"there is no file or folder {path.value}"))
 
-        if (extension := self.attempt(spec.node, load)) is not None:
-            self.extensions[spec.value] = extension
+    def check_references(self, setting: Node, allowed: tuple[str, ...]) -> None:
+        def check(reference: Reference, node: Node, label: str) -> None:
+            if reference.kind not in allowed:
+                raise node.error(f"{reference} can only stand in a step's options")
+            self.check_variable(reference, node, [])
+
+        fill(setting, lambda node, label: pending(node, label, check), self.problems)
+
+    def check_variable(self, reference: Reference, node: Node, targets: Iterable[str]) -> None:
+        """It must be declared for each of these keys of `targets:`."""
+        if reference.kind != "var" or reference.name in self.config.vars:
+            return
+        name = reference.name
+        if name not in self.config.variable_names:
+            suggestion = self.suggest(name, self.config.variable_names)
+            raise node.error(
+                f"there is no variable '{name}'", suggestion or "Declare it in `vars:`."
+            )
+        for key in targets:
+            rules = (self.config.target_rules or {}).get(key)
+            if not rules or name not in rules.vars:
+                raise node.error(
+                    f"target '{key}' has no variable '{name}'",
+                    "Give it one, or give the variable a default in the top-level `vars:`.",
+                )
+
+    def declared_targets(self, patterns: tuple[str, ...] | None) -> list[str]:
+        """The keys of `targets:` that a step's names and globs cover in full."""
+        return [
+            key for key in self.config.targets or () if patterns is None or matches(key, patterns)
+        ]
 
     def provider(self, uses: Located[str]) -> Provider | None:
         def load() -> Provider:
             cls = self.classes.get(uses.value) or registry.load(
                 uses.value, registry.STEPS, self.root
             )
-            return Provider(cls, list(self.extensions.values()))
+            return Provider(cls, [extension.instance for extension in self.extensions])
 
         if uses.value not in self.providers:
             self.providers[uses.value] = self.attempt(uses.node, load)
@@ -195,11 +245,12 @@ class _Builder:
         provider = self.provider(entry.uses)
         written = entry.options or entry.uses.node.holding({})
         inputs: list[StepInput] = []
-        variables: list[str] = []
+        settings: list[tuple[Reference, Node]] = []
 
         def refer(reference: Reference, node: Node, label: str) -> None:
-            if reference.is_env:
-                variables.append(reference.name)
+            if reference.kind != "steps":
+                self.check_variable(reference, node, self.declared_targets(targets))
+                settings.append((reference, node))
             elif source := self.source(reference.name, entry, targets, node):
                 output = self.output(source, reference, node)
                 inputs.append(StepInput(node, label, source.name, reference.path, output))
@@ -233,14 +284,16 @@ class _Builder:
             timeout=entry.timeout,
             outputs=outputs,
             inputs=tuple(dict.fromkeys(inputs)),
-            variables=tuple(variables),
+            settings=tuple(settings),
             config_hash=config_hash(entry.uses.value, targets, hashed, self.root),
         )
 
     def targets_of(self, entry: StepEntry) -> tuple[str, ...] | None:
         known = self.config.targets
         for target in entry.target_list or ():
-            if known is not None and target.value not in known:
+            if known is not None and not (
+                self.declared_targets((target.value,)) or matches(target.value, known)
+            ):
                 message = f"there is no target '{target.value}'"
                 self.problems.append(target.node.error(message, did_you_mean(target.value, known)))
         return None if entry.target_list is None else tuple(t.value for t in entry.target_list)
@@ -256,16 +309,21 @@ class _Builder:
                 )
             raise node.error(f"there is no step '{name}'", self.suggest(name, self.above))
         source = self.above[name]
-        needed = targets if targets is not None else self.config.targets
-        if (
-            source
-            and source.targets is not None
-            and (needed is None or set(needed) - set(source.targets))
-        ):
+        if source and source.targets is not None and not self.covers(source.targets, targets):
             raise node.error(
                 f"step '{name}' does not run for every target that '{taker.step_name}' runs for"
             )
         return source
+
+    def covers(self, wider: tuple[str, ...], patterns: tuple[str, ...] | None) -> bool:
+        """Whether `wider` admits every target that `patterns` admit. None admits all."""
+        for pattern in ("*",) if patterns is None else patterns:
+            declared = self.declared_targets((pattern,))
+            if not matches(pattern, wider) and not (
+                declared and all(matches(key, wider) for key in declared)
+            ):
+                return False
+        return True
 
     def output(self, source: ProjectStep, reference: Reference, node: Node) -> Output:
         if output := source.declarations.of_path(reference.path):

@@ -51,8 +51,8 @@ class OptionReader(Reader):
         super().__init__(root)
         self._link = link
         self._pending = 0
-        #: The text of each secret that the options hold.
-        self.secrets: list[str] = []
+        #: Each secret that the options hold.
+        self.secrets: list[Secret] = []
 
     def link(self, name: str, node: Node) -> Linked | str:
         linked = self._link(name, node)
@@ -64,7 +64,7 @@ class OptionReader(Reader):
             return self._read_pending(shape, node)
         value = super().read(shape, node)
         if isinstance(value, Secret):
-            self.secrets.append(value.reveal())
+            self.secrets.append(value)
         return value
 
     def _read_pending(self, shape: Shape, node: Node) -> str:

@@ -2,30 +2,49 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 import pluggy
 
+import lely.project.options  # noqa: F401  (it gives Secret and Linked their shapes)
 from lely import hookimpl, hookspecs
+from lely.context import Context, declared
 from lely.errors import ContractError, did_you_mean
-from lely.model import Output, formatted_a_secret
-from lely.project import options  # noqa: F401  (it gives Secret and Linked their shapes)
+from lely.hookspecs import StepFlags
+from lely.model import Output, StepPlan, formatted_a_secret
+from lely.project.awaiting import awaited, awaiter
 from lely.project.extension_guard import guard, guarded_call
 from lely.project.plugin_errors import as_error
 from lely.project.registry import file_of
-from lely.step import declared
 from lely.toolkit.documents import ListOf, MapOf, OneOf, Record, Shape, shape_of
 
 T = TypeVar("T")
 
-_HOOKS = [name for name in vars(hookspecs) if name.startswith("lely_")]
-_REVIEW = "lely_review"
+#: The hooks that one step answers, and that extensions can only wrap.
+StepHook: TypeAlias = Literal[
+    "lely_option_schema",
+    "lely_outputs",
+    "lely_programs",
+    "lely_validate",
+    "lely_plan",
+    "lely_apply",
+    "lely_plan_destroy",
+    "lely_destroy",
+    "lely_overview",
+    "lely_reconcile",
+]
+_STEP_HOOKS: tuple[StepHook, ...] = get_args(StepHook)
+_REVIEW, _FINISHED = "lely_review", "lely_finished"
+_HOOKS = [*_STEP_HOOKS, _REVIEW, _FINISHED]
 
 
 class Provider:
     """One class and the project's extensions, in a plugin manager of their own.
 
     On a shared manager a hook that returns None would go on to the next step's class.
+    An answer is typed `object` until `engine.hook_results` has held it to the contract.
+    Whatever goes wrong in a hook comes out as a `LelyError`.
     """
 
     def __init__(
@@ -34,53 +53,78 @@ class Provider:
         if not isinstance(cls, type):
             raise ContractError(f"a step is a class, and this is a {type(cls).__name__}")
         self.cls, self._make = cls, make or cls
+        flags = dataclasses.asdict(StepFlags())
+        self.flags = StepFlags(**{name: getattr(cls, name, flags[name]) for name in flags})
         self._files = [file for owner in (cls, *extensions) if (file := file_of(owner))]
         self._manager = _manager()
         self._guarded(self._register_class)
-        self._own = {name for name in _HOOKS if self.hook(name).get_hookimpls()}
+        self._own = {name for name in _STEP_HOOKS if self.hook(name).get_hookimpls()}
         self._extended = bool(extensions)
+        # The last wrapper to be registered is the outermost.
+        self._manager.register(awaiter(self._own))
         if extensions:
-            self._manager.register(guard(self._own - {_REVIEW}))
-        for extension in reversed(extensions):  # the last one registered is the outermost
+            self._manager.register(guard(self._own))
+        for extension in reversed(extensions):
             self._manager.register(extension)
         self._require_members()
-        self.options = self._guarded(lambda: _options_shape(self.call("lely_option_schema")))
+        self.options = self._guarded(lambda: options_shape(self._call("lely_option_schema")))
 
-    def has(self, hook: str) -> bool:
+    def has(self, hook: StepHook) -> bool:
         return hook in self._own
 
-    def flag(self, flag: str, default: Any = False) -> Any:
-        """A class attribute, such as `serial` or `plan_only`."""
-        return getattr(self.cls, flag, default)
-
     def outputs(self, written: Mapping[str, Any]) -> tuple[Output, ...]:
-        found = self._guarded(lambda: tuple(self.call("lely_outputs", written=written) or ()))
-        if not all(isinstance(output, Output) for output in found):
+        outputs = self._guarded(lambda: tuple(self._call("lely_outputs", written=written) or ()))
+        if not all(isinstance(output, Output) for output in outputs):
             raise ContractError(f"the outputs of {self.cls.__name__} must be Output objects")
-        return found
+        return outputs
 
     def programs(self, written: Mapping[str, Any]) -> tuple[str, ...]:
         return self._guarded(
-            lambda: tuple(map(str, self.call("lely_programs", written=written) or ()))
+            lambda: tuple(map(str, self._call("lely_programs", written=written) or ()))
         )
 
-    def call(self, hook: str, **arguments: Any) -> Any:
-        """Call a hook. Whatever goes wrong in it comes out as a `LelyError`."""
-        if hook == _REVIEW:  # flattened here, since a generator's body may fail too
-            return self._guarded(
-                lambda: [x for found in self.hook(hook)(**arguments) for x in found]
-            )
-        if self._extended and self.has(hook):
-            return self._guarded(lambda: guarded_call(self.hook(hook), arguments))
-        return self._guarded(lambda: self.hook(hook)(**arguments)) if self.has(hook) else None
+    def validate(self, options: object, root: Path) -> None:
+        self._call("lely_validate", options=options, root=root)
+
+    def plan(self, ctx: Context[Any]) -> object:
+        return self._call("lely_plan", ctx=ctx)
+
+    def apply(self, ctx: Context[Any], plan: StepPlan) -> object:
+        return self._call("lely_apply", ctx=ctx, plan=plan)
+
+    def plan_destroy(self, ctx: Context[Any]) -> object:
+        return self._call("lely_plan_destroy", ctx=ctx)
+
+    def destroy(self, ctx: Context[Any], plan: StepPlan) -> object:
+        return self._call("lely_destroy", ctx=ctx, plan=plan)
+
+    def overview(self, ctx: Context[Any]) -> object:
+        return self._call("lely_overview", ctx=ctx)
+
+    def reconcile(self, ctx: Context[Any], plan: StepPlan) -> object:
+        return self._call("lely_reconcile", ctx=ctx, plan=plan)
 
     @property
     def reviewed(self) -> bool:
         return bool(self.hook(_REVIEW).get_hookimpls())
 
+    def review(self, ctx: Context[Any], plan: StepPlan) -> list[object]:
+        def findings() -> list[object]:  # read here, since a generator's body may fail too
+            answers = [awaited(answer) for answer in self.hook(_REVIEW)(ctx=ctx, plan=plan)]
+            return [finding for answer in answers if answer is not None for finding in answer]
+
+        return self._guarded(findings)
+
     def hook(self, name: str) -> pluggy.HookCaller:
         hook: pluggy.HookCaller = getattr(self._manager.hook, name)
         return hook
+
+    def _call(self, hook: StepHook, **arguments: object) -> Any:
+        if not self.has(hook):
+            return None
+        if self._extended:
+            return self._guarded(lambda: guarded_call(self.hook(hook), arguments))
+        return self._guarded(lambda: self.hook(hook)(**arguments))
 
     def _guarded(self, work: Callable[[], T]) -> T:
         formatted_a_secret.set(False)
@@ -97,12 +141,14 @@ class Provider:
     def _register_class(self) -> None:
         if any(hasattr(getattr(self.cls, name, None), "lely_impl") for name in dir(self.cls)):
             _register(self._manager, self._make())
-        unfilled = [name for name in _HOOKS if not self.hook(name).get_hookimpls()]
+        if self.hook(_FINISHED).get_hookimpls():
+            raise ContractError("only an extension can have lely_finished")
+        unfilled: list[str] = [name for name in _STEP_HOOKS if not self.hook(name).get_hookimpls()]
         self._manager.register(_adapter(self.cls, self._make, unfilled))
 
     def _require_members(self) -> None:
-        needed = {"lely_option_schema": "Options", "lely_plan": "plan"}
-        if not self.flag("plan_only"):
+        needed: dict[StepHook, str] = {"lely_option_schema": "Options", "lely_plan": "plan"}
+        if not self.flags.plan_only:
             needed["lely_apply"] = "apply"
         if self.has("lely_destroy") or self.has("lely_plan_destroy"):
             needed |= {"lely_plan_destroy": "plan_destroy", "lely_destroy": "destroy"}
@@ -110,26 +156,35 @@ class Provider:
             raise ContractError(f"{self.cls.__name__} has no {' and no '.join(missing)}")
 
 
-def checked_extension(found: Any) -> object:
-    """An extension's instance, which may only wrap hooks and review plans."""
-    try:
-        extension = found() if isinstance(found, type) else found
-    except Exception as error:
-        raise as_error(error, filter(None, [file_of(found)])) from error
+def check_extension(extension: object) -> None:
+    """An extension may only wrap hooks, review plans, and hear that a run has ended."""
     manager = _manager()
     _register(manager, extension)
     hooks = manager.get_hookcallers(extension)
     if not hooks:
         raise ContractError("it has no hooks", suggestion="Mark its methods with @lely.hookimpl.")
     for hook in hooks:
-        for made in hook.get_hookimpls():
-            if hook.name != _REVIEW and not made.wrapper:
+        for method in hook.get_hookimpls():
+            wraps = method.wrapper or method.hookwrapper
+            if hook.name in _STEP_HOOKS and not method.wrapper:
                 raise ContractError(f"its {hook.name} must be marked @hookimpl(wrapper=True)")
-            if hook.name == _REVIEW and (made.wrapper or made.hookwrapper):
+            if hook.name == _REVIEW and wraps:
                 raise ContractError("lely_review cannot be wrapped: that could hide a finding")
-            if made.tryfirst or made.trylast:
+            if hook.name == _FINISHED and wraps:
+                raise ContractError("lely_finished cannot be wrapped")
+            if method.tryfirst or method.trylast:
                 raise ContractError("the order of `extensions:` decides, not tryfirst or trylast")
-    return extension
+
+
+def tell_finished(extension: object, result: object) -> None:
+    """One extension at a time, so that the failure of one does not silence the next."""
+    manager = _manager()
+    manager.register(extension)
+    try:
+        for answer in manager.hook.lely_finished(result=result):
+            awaited(answer)
+    except (Exception, SystemExit) as error:
+        raise as_error(error, filter(None, [file_of(extension)])) from error
 
 
 def _manager() -> pluggy.PluginManager:
@@ -171,7 +226,7 @@ def _adapter(cls: Any, make: Callable[[], Any], hooks: list[str]) -> object:
     return adapter
 
 
-def _options_shape(cls: Any) -> Record:
+def options_shape(cls: Any) -> Record:
     if not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
         raise ContractError("Options must be a dataclass")
     shape = shape_of(cls)

@@ -1,4 +1,4 @@
-"""`${steps.NAME.OUTPUT}` and `${env.NAME}`: their syntax, and filling them in."""
+"""`${steps.…}`, `${env.…}`, `${var.…}` and `${target}`: their syntax, and filling them in."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,10 +8,11 @@ from typing import Any
 from lely.errors import ConfigError, LelyError
 from lely.model import Output, Secret
 from lely.toolkit.documents import Node, node_of
-from lely.toolkit.documents.nodes import spelled
 
 _OPENING = re.compile(r"\$\$\{|\$\{([^}]*)(\}?)")
-_REFERENCE = re.compile(r"env\.[A-Za-z_]\w*|steps(\.[\w-]+){2,}", re.ASCII)
+_REFERENCE = re.compile(
+    r"target|var\.[A-Za-z_][\w-]*|env\.[A-Za-z_]\w*|steps(\.[\w-]+){2,}", re.ASCII
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,8 +21,9 @@ class Reference:
     text: str
 
     @property
-    def is_env(self) -> bool:
-        return self.text.startswith("env.")
+    def kind(self) -> str:
+        """`steps`, `env`, `var` or `target`."""
+        return self.text.partition(".")[0]
 
     @property
     def name(self) -> str:
@@ -50,7 +52,7 @@ class Pending:
 
     @property
     def is_secret(self) -> bool:
-        return any(reference.is_env for reference in self.references)
+        return any(reference.kind == "env" for reference in self.references)
 
 
 def parse(node: Node) -> list[str | Reference]:
@@ -63,7 +65,8 @@ def parse(node: Node) -> list[str | Reference]:
         if inside is not None and not (closed and _REFERENCE.fullmatch(inside)):
             raise node.error(
                 f"{opening[0][:80]} is not a reference" if closed else "a ${ is not closed",
-                "Write ${steps.NAME.OUTPUT} or ${env.NAME}; $${ gives the characters ${.",
+                "Write ${steps.NAME.OUTPUT}, ${var.NAME}, ${target} or ${env.NAME}; "
+                "$${ gives the characters ${.",
             )
         pieces += [text[end : opening.start()], "${" if inside is None else Reference(inside)]
         end = opening.end()
@@ -97,16 +100,22 @@ def pending(node: Node, label: str, check: Callable[[Reference, Node, str], None
 
 
 def answered(node: Node, answer: Callable[[Reference, Node], Any]) -> Node:
-    """The text with its references filled in. An answer is never searched for more of them."""
+    """The text with its references filled in. An answer is never searched for more of them.
+
+    An answer is a plain value, or a node, which keeps the spelling of a number.
+    """
     pieces = parse(node)
     values = [piece if isinstance(piece, str) else answer(piece, node) for piece in pieces]
-    if len(values) == 1:
-        return node_of(values[0], node)
-    for piece, value in zip(pieces, values, strict=True):
-        if isinstance(value, list | dict):
+    parts = [value if isinstance(value, Node) else node_of(value, node) for value in values]
+    if len(parts) == 1:
+        return node.holding(parts[0].value, parts[0].text)
+    text = ""
+    for piece, part in zip(pieces, parts, strict=True):
+        if isinstance(part.value, list | dict):
             raise node.error(f"{piece} is a list or a mapping, so it cannot stand inside text")
-    text = "".join(v.reveal() if isinstance(v, Secret) else spelled(v) or "" for v in values)
-    return node_of(Secret(text) if any(isinstance(v, Secret) for v in values) else text, node)
+        text += part.value.reveal() if isinstance(part.value, Secret) else part.text or ""
+    is_secret = any(isinstance(part.value, Secret) for part in parts)
+    return node_of(Secret(text) if is_secret else text, node)
 
 
 class Declarations:

@@ -38,22 +38,24 @@ def installed(group: str) -> list[str]:
     return sorted(_entry_points().select(group=group).names)
 
 
-def load(spec: str, group: str, root: Path) -> Any:
+def load(spec: str, group: str, root: Path, *, absolute_paths: bool = False) -> Any:
     """The object behind an entry point's name, `./file.py:Name` or `package.module:Name`."""
     where, colon, name = spec.rpartition(":")
     if not colon:
-        found = _load_installed(spec, group)
+        loaded = _load_installed(spec, group)
     elif where.endswith(".py"):
-        found = _member(_load_file(where, root), name, where)
+        if not where.startswith(("./", "../", "/") if absolute_paths else ("./", "../")):
+            raise ConfigError(f"a file's path starts with ./ or ../, and '{where}' does not")
+        loaded = _member(_load_file(where, root), name, where)
     else:
-        found = _member(_imported(lambda: importlib.import_module(where), where), name, where)
-    _require_version(spec, getattr(found, "requires_api", None))
-    return found
+        loaded = _member(_imported(lambda: importlib.import_module(where), where), name, where)
+    _require_version(spec, getattr(loaded, "requires_api", None))
+    return loaded
 
 
-def file_of(found: Any) -> Path | None:
+def file_of(owner: Any) -> Path | None:
     """The file that defines a class, an instance's class or a module."""
-    module = sys.modules.get(getattr(found, "__module__", ""), found)
+    module = sys.modules.get(getattr(owner, "__module__", ""), owner)
     file = getattr(module, "__file__", None)
     return Path(file).absolute() if file else None
 
@@ -94,8 +96,6 @@ def _advice(name: str, group: str) -> str | None:
 
 
 def _load_file(where: str, root: Path) -> Any:
-    if not where.startswith(("./", "../")):
-        raise ConfigError(f"a file's path starts with ./ or ../, and '{where}' does not")
     path = root / where
     if not os.path.isfile(path):  # noqa: PTH113  (it takes any text)
         folder = path.parent
@@ -104,9 +104,9 @@ def _load_file(where: str, root: Path) -> Any:
     return _imported(lambda: import_file(path.resolve()), where, path.resolve())
 
 
-def _imported(import_it: Callable[[], Any], what: str, *files: Path) -> Any:
+def _imported(import_module: Callable[[], Any], what: str, *files: Path) -> Any:
     try:
-        return import_it()
+        return import_module()
     except KeyboardInterrupt:
         raise
     except BaseException as error:

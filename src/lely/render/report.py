@@ -9,7 +9,7 @@ from typing import Any
 
 from lely.engine.masked import SECRET
 from lely.engine.records import (
-    Drift,
+    Document,
     Plan,
     PlannedStep,
     Result,
@@ -27,8 +27,6 @@ from lely.report.rows import SIGNS, tally
 from lely.toolkit.github import marker
 from lely.toolkit.masking import MASK
 from lely.toolkit.text import count, some
-
-Document = Plan | Result | Status | Drift
 
 _OUTCOMES: dict[str, tuple[str, Tone]] = {
     "done": ("✓", "create"),

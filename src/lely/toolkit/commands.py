@@ -45,10 +45,12 @@ def problems_of(error: BaseException) -> tuple[Problem, ...]:
 def to_json(document: Any) -> str:
     """Structs, dataclasses and plain data as indented JSON that is safe in a CI log."""
     # The hook is for subclasses of `str`, such as NumPy's, and raises TypeError for all else.
-    compact = json.dumps(msgspec.to_builtins(document, enc_hook=str.__str__))
-    # msgspec indents much faster, but refuses a lone surrogate, so those are hidden from it.
-    hidden = compact.replace("\\ud", "\\u0000§")
-    return defuse_json(msgspec.json.format(hidden).replace("\\u0000§", "\\ud")) + "\n"
+    data = msgspec.to_builtins(document, enc_hook=str.__str__)
+    try:
+        text = msgspec.json.format(json.dumps(data))  # many times faster than `indent=`
+    except msgspec.DecodeError:  # it refuses a lone surrogate, which a file's name may hold
+        text = json.dumps(data, indent=2)
+    return defuse_json(text) + "\n"
 
 
 def usual_exit_code(error: LelyError) -> int:

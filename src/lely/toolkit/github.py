@@ -1,20 +1,19 @@
-"""A GitHub Actions run: where its code comes from, its summary, and one pull request comment."""
+"""A job of GitHub Actions, and the marker by which a comment is found again."""
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
-from lely.errors import LelyError
-from lely.toolkit import http, masking
+from lely.toolkit import http
+from lely.toolkit.ci_run import ARTIFACT_PREFIX, MAX_ARTIFACT_BYTES, CiRun, Comment, Merge, field_at
 
+#: GitHub's limits are the tightest, so they serve for every system.
 COMMENT_BYTES = 60_000
 SUMMARY_BYTES = 900_000
-_PAGE_SIZE, _MOST_PAGES = 100, 30
 
 
 def marker(*fields: str) -> str:
@@ -28,23 +27,9 @@ def _marker_field(field: str) -> str:
     return text if len(text) <= 200 else f"{text[:183]}~{digest}"
 
 
-def _at(data: Any, path: str) -> Any:
-    """Every field of an event is optional."""
-    for key in path.split("."):
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
-
-
-@dataclass(frozen=True, repr=False)
-class ActionsRun:
-    env: Mapping[str, str]
-
-    @cached_property
-    def token(self) -> str | None:
-        token = self.env.get("GITHUB_TOKEN") or self.env.get("GH_TOKEN")
-        masking.register_credential(token)
-        masking.register_credential(token and f"x-access-token:{token}")
-        return token
+class ActionsRun(CiRun):
+    system = "github"
+    token_variables = ("GITHUB_TOKEN", "GH_TOKEN")
 
     @cached_property
     def _event(self) -> Any:
@@ -55,25 +40,24 @@ class ActionsRun:
 
     @property
     def is_trusted(self) -> bool:
-        """False for a fork's code, and wherever the event does not say whose code this is."""
         event, name = self._event, self.env.get("GITHUB_EVENT_NAME", "")
-        if name.startswith("pull_request") or _at(event, "pull_request") is not None:
+        if name.startswith("pull_request") or field_at(event, "pull_request") is not None:
             head, base = "pull_request.head.repo", "pull_request.base.repo"
         elif name == "workflow_run":
             head, base = "workflow_run.head_repository", "workflow_run.repository"
         else:
             unread = name == "issue_comment" and event is None
-            return not unread and _at(event, "issue.pull_request") is None
-        ours = _at(event, f"{base}.full_name") or self.env.get("GITHUB_REPOSITORY")
-        return bool(ours) and _at(event, f"{head}.full_name") == ours
+            return not unread and field_at(event, "issue.pull_request") is None
+        ours = field_at(event, f"{base}.full_name") or self.env.get("GITHUB_REPOSITORY")
+        return bool(ours) and field_at(event, f"{head}.full_name") == ours
 
     @property
     def pull_request(self) -> int | None:
-        started_by = _at(self._event, "workflow_run.pull_requests") or [None]
+        started_by = field_at(self._event, "workflow_run.pull_requests") or [None]
         numbers = (
-            _at(self._event, "pull_request.number"),
-            _at(self._event, "pull_request") and _at(self._event, "number"),
-            _at(started_by[0], "number"),
+            field_at(self._event, "pull_request.number"),
+            field_at(self._event, "pull_request") and field_at(self._event, "number"),
+            field_at(started_by[0], "number"),
         )
         return next((number for number in numbers if isinstance(number, int)), None)
 
@@ -82,7 +66,8 @@ class ActionsRun:
         """The pull request's own head: GITHUB_SHA is a merge commit that nobody pushed."""
         paths = ("pull_request.head.sha", "workflow_run.head_sha")
         return next(
-            filter(None, (_at(self._event, path) for path in paths)), self.env.get("GITHUB_SHA")
+            filter(None, (field_at(self._event, path) for path in paths)),
+            self.env.get("GITHUB_SHA"),
         )
 
     @property
@@ -93,51 +78,66 @@ class ActionsRun:
             f"{server}/{repository}/actions/runs/{run}" if server and repository and run else None
         )
 
-    def add_summary(self, markdown: str) -> None:
-        if path := self.env.get("GITHUB_STEP_SUMMARY"):
-            try:
-                with Path(path).open("a", encoding="utf-8", errors="replace") as file:
-                    file.write(f"{markdown}\n")
-            except OSError as error:
-                raise LelyError(f"cannot write the job's summary: {error.strerror}") from None
+    @property
+    def branch(self) -> str | None:
+        ref = self.env.get("GITHUB_REF", "")
+        is_branch = ref.startswith("refs/heads/") and not self.pull_request
+        return ref.removeprefix("refs/heads/") if is_branch else None
 
-    def comment(self, markdown: str) -> None:
-        """Make or update our comment that starts with the same first line."""
-        if not self.token or not self.pull_request:
-            why = "there is no GITHUB_TOKEN" if self.pull_request else "this is no pull request"
-            raise LelyError(f"no comment: {why}")
-        issues = f"/repos/{self.env.get('GITHUB_REPOSITORY')}/issues"
-        comments = f"{issues}/{self.pull_request}/comments"
-        if ours := self._find(comments, markdown.partition("\n")[0]):
-            self._client.request(
-                "PATCH", f"{issues}/comments/{ours}", {"body": markdown}, repeatable=True
-            )
-        else:
-            self._client.request("POST", comments, {"body": markdown})
+    @property
+    def actor(self) -> str | None:
+        return self.env.get("GITHUB_TRIGGERING_ACTOR") or self.env.get("GITHUB_ACTOR")
 
-    @cached_property
-    def _client(self) -> http.Client:
-        url = self.env.get("GITHUB_API_URL") or "https://api.github.com"
-        parts = urlsplit(url)
-        if parts.scheme != "https" and parts.hostname not in ("127.0.0.1", "localhost", "::1"):
-            raise LelyError("no comment: GITHUB_API_URL is not https")
-        headers = {"Authorization": f"Bearer {self.token}", "Accept": "application/vnd.github+json"}
-        return http.Client(url, lambda: headers, timeout=30, patience=90)
+    @property
+    def artifacts_id(self) -> str | None:
+        return self.env.get("GITHUB_RUN_ID")
 
-    def _find(self, comments: str, first_line: str) -> int | None:
-        """Anyone can post a marker, so the author must be us too."""
+    @property
+    def summary_file(self) -> Path | None:
+        path = self.env.get("GITHUB_STEP_SUMMARY")
+        return Path(path) if path else None
+
+    def comments(self, pull_request: int) -> Iterator[Comment]:
         try:
-            field, us = "user.login", _at(self._client.get("/user"), "login")
+            key, us = "user.login", field_at(self._client.get("/user"), "login")
         except http.HttpError as error:
             if error.status != 403:
                 raise
-            field, us = "user.type", "Bot"  # the job's own token may not ask who it is
-        for page in range(1, _MOST_PAGES + 1):
-            found = self._client.get(comments, per_page=_PAGE_SIZE, page=page) or []
-            for comment in found:
-                marked = str(_at(comment, "body")).partition("\n")[0].strip() == first_line
-                if marked and us and _at(comment, field) == us:
-                    return int(comment["id"])
-            if len(found) < _PAGE_SIZE:
-                break
+            key, us = "user.type", "Bot"  # the job's own token may not ask who it is
+        for comment in self._pages(f"{self._repository}/issues/{pull_request}/comments"):
+            yield Comment(
+                f"{self._repository}/issues/comments/{comment['id']}",
+                field_at(comment, "user.login"),
+                comment.get("body") or "",
+                bool(us) and field_at(comment, key) == us,
+            )
+
+    def add_comment(self, pull_request: int, markdown: str) -> None:
+        path = f"{self._repository}/issues/{pull_request}/comments"
+        self._client.request("POST", path, {"body": markdown})
+
+    def edit_comment(self, comment: Comment, markdown: str) -> None:
+        self._client.request("PATCH", comment.path, {"body": markdown}, repeatable=True)
+
+    def merge(self) -> Merge | None:
+        for pull in self._client.get(f"{self._repository}/commits/{self.commit}/pulls"):
+            if pull.get("merged_at") and field_at(pull, "base.ref") == self.branch:
+                whole = self._client.get(f"{self._repository}/pulls/{pull['number']}")
+                return Merge(pull["number"], field_at(whole, "merged_by.login"))
         return None
+
+    def artifacts(self, artifacts_id: str, digest: str) -> Iterator[bytes]:
+        actions = f"{self._repository}/actions"
+        listed = self._pages(f"{actions}/runs/{artifacts_id}/artifacts", "artifacts")
+        for artifact in sorted(listed, key=lambda artifact: digest not in artifact["name"]):
+            if artifact["name"].startswith(ARTIFACT_PREFIX) and not artifact.get("expired"):
+                path = f"{actions}/artifacts/{artifact['id']}/zip"
+                yield self._client.download(path, MAX_ARTIFACT_BYTES)
+
+    @property
+    def _repository(self) -> str:
+        return f"/repos/{self.env.get('GITHUB_REPOSITORY')}"
+
+    @property
+    def _api_url(self) -> str:
+        return self.env.get("GITHUB_API_URL") or "https://api.github.com"

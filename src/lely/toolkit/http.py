@@ -110,6 +110,30 @@ class Client:
             with self._lock:  # one budget: a throttle holds back every thread
                 self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
 
+    def download(self, path: str, limit: int, **query: Any) -> bytes:
+        """A file of at most `limit` bytes. A redirect to another host gets no `Authorization`."""
+        import requests
+
+        url, content = self.base_url + path, bytearray()
+        settings: dict[str, Any] = {**self._settings, "stream": True}
+        try:
+            with self._session.get(
+                url,
+                params=query,
+                headers=self._headers(),
+                timeout=(_CONNECT_SECONDS, self._timeout),
+                **settings,
+            ) as answer:
+                if answer.status_code != 200:
+                    raise HttpError(f"GET {url}: HTTP {answer.status_code}", answer.status_code)
+                for chunk in answer.iter_content(1 << 20):
+                    content += chunk
+                    if len(content) > limit:
+                        raise HttpError(f"GET {url}: the file is larger than {limit >> 20} MiB")
+        except requests.RequestException as error:  # its text may hold a signed URL
+            raise HttpError(f"GET {url}: no answer ({type(error).__name__})") from None
+        return bytes(content)
+
     def _send(self, method: str, url: str, body: Any, query: Mapping[str, Any] | None) -> Response:
         import requests
         import urllib3

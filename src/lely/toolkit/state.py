@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from lely.errors import LelyError, Place, Refused
+from lely.toolkit.ci import is_ci
 from lely.toolkit.stores import Folder, Store, Stored, store_at
 
 T = TypeVar("T")
@@ -74,7 +75,7 @@ class State(Generic[T]):
 
 def open_store(location: str | None, root: Path, env: Mapping[str, str], *, remote: bool) -> Store:
     """The store that a `state` option names. A `remote` target outlives this machine."""
-    if location is None and remote and env.get("CI", "").lower() not in ("", "0", "false"):
+    if location is None and remote and is_ci(env):
         raise LelyError(
             "in CI, a remote target must name its `state`: the runner forgets the default folder",
             suggestion="Set `state` to an s3://, gs://, az:// or OneLake URL, or a lasting folder.",

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
+from lely.toolkit import watchdog
+
 T = TypeVar("T")
 
 #: How long a program may take to clean up before it is killed.
@@ -44,12 +46,14 @@ def watching(program: subprocess.Popen[Any]) -> Iterator[None]:
     """Let signals and time limits reach a program that leads a process group of its own."""
     _programs[program] = _current_limit()
     try:
+        watchdog.watch(_programs)
         yield
     except BaseException as error:
         _end([program], error)
         raise
     finally:
         del _programs[program]
+        watchdog.watch(_programs)
         _signalled.discard(program)
 
 
