@@ -53,7 +53,7 @@ def test_the_command_names_what_a_lakehouse_cannot_take(remote, warehouse, proje
     writes = len(warehouse.writes)
     shown = project.run("stevin", "rehearse", "-t", "dev").out
     named = [line for line in shown.splitlines() if line.startswith("not rehearsed")]
-    for step in ("BACKFILL w", "AFTER hook", "CREATE TABLE places", "SET TAGS"):
+    for step in ("REPLACE TABLE", "AFTER hook", "CREATE TABLE places", "SET TAGS"):
         assert any(step in line for line in named), shown
     assert "apply checks main.s.t for rows" in shown
     assert "the next plan is empty" in shown

@@ -96,5 +96,5 @@ def test_a_plan_imports_nothing_heavy(demo):
     edit_orders(demo)
     ran = demo.run(sys.executable, "-X", "importtime", "-m", "lely", "plan", "-t", "local")
     imported = {line.rpartition("|")[2].strip() for line in ran.err.splitlines()}
-    assert "deltalake" in imported
-    assert not imported & {"databricks.sdk", "sqlglot", "pyarrow"}
+    assert "stevin.backends.lakehouse.backend" in imported
+    assert not imported & {"databricks.sdk", "sqlglot", "obstore", "botocore", "pandas"}

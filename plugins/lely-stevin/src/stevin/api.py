@@ -33,6 +33,7 @@ from stevin.planning.impact.readers import Reader
 from stevin.planning.plan_files import plan_from_json, plan_to_json
 from stevin.planning.planner import absent
 from stevin.planning.protection import protecting_functions
+from stevin.running import undrop as undropping
 from stevin.running.executor import Applied, apply, what_is_left
 from stevin.running.live_plan import for_backend, plan_objects
 from stevin.running.reach_query import Readers, readers_of
@@ -100,14 +101,15 @@ __all__ = [
     "rollback",
     "run_steps",
     "spec_schema",
+    "undrop",
     "validate",
     "verify",
     "warehouse",
 ]
 
 
-def lakehouse(folder: Path, *, parallel: int = 8, root: Path | None = None) -> Backend:
-    """The local back end. Plans name the folder from `root`, so that they fit any checkout."""
+def lakehouse(folder: Path | str, *, parallel: int = 8, root: Path | None = None) -> Backend:
+    """A folder, or a bucket's URL. Plans name a folder from `root`, so they fit any checkout."""
     return open_backend(Target("", lakehouse=folder), Caller(root, parallel=parallel))
 
 
@@ -326,6 +328,11 @@ def history(target: Target, backend: Backend, limit: int = 20) -> list[RunRecord
 
 def run_steps(target: Target, backend: Backend, run_id: str) -> list[StepRecord]:
     return [step for step in steps_of(backend, target.name, run_id) if step.step_id]
+
+
+def undrop(target: Target, backend: Backend, table: str) -> None:
+    """Bring back the last dropped table of this full name."""
+    undropping.undrop(backend, target.name, table.lower())
 
 
 def force_unlock(target: Target, backend: Backend) -> str | None:

@@ -184,7 +184,9 @@ def _outputs(specs: api.Specs, target: api.Target, root: Path) -> dict[str, obje
     uses = Counter(name.rpartition(".")[2] for name in names)
     return {
         "names": names,
-        "lakehouse": os.path.relpath(target.lakehouse, root) if target.lakehouse else "",
+        "lakehouse": os.path.relpath(lake, root)
+        if isinstance(lake := target.lakehouse, Path)
+        else lake or "",
         **{
             f"tables.{short}": name for name in names if uses[short := name.rpartition(".")[2]] == 1
         },

@@ -1,7 +1,7 @@
 """What a back end does for the planner and the executor."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -122,6 +122,12 @@ class Backend(Protocol):
         There are several only where `Abilities.together` allows it. A back end that
         `commits_atomically` holds the table to the `expected` definition as it commits.
         """
+
+    def dropped_tables(self, schema: str) -> Collection[str]:
+        """The full names of those that `undrop` can bring back."""
+
+    def undrop(self, name: str) -> None:
+        """Bring back the last dropped table of this name. No table has the name now."""
 
     def cancel(self) -> None:
         """Ask whatever is running to stop. Later calls work as usual."""

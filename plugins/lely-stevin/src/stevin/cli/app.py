@@ -38,6 +38,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "access": check_commands.access,
     "history": read_commands.history,
     "rollback": write_commands.rollback,
+    "undrop": write_commands.undrop,
     "force-unlock": write_commands.force_unlock,
     "doctor": check_commands.doctor,
     "verify": check_commands.verify,

@@ -94,6 +94,23 @@ def rollback(
         terminal.show([[(f"Restored {count(len(restored), 'table')}.", "green")]])
 
 
+def undrop(
+    table: Annotated[str, Argument(help="A full name, or the end of one that has a spec.")],
+    target: Target = None,
+    config: Config = None,
+    warehouse_id: Warehouse = None,
+    profile: Profile = None,
+    debug: Debug = False,
+) -> None:
+    """Bring back a dropped table, with its rows."""
+    with shared.command(debug, "Restoring") as terminal:
+        project, chosen, backend = shared.opened(config, target, warehouse_id, profile)
+        name = shared.table_name(project, chosen, table)
+        api.undrop(chosen, backend, name)
+        advice = "Give it its spec back, or a strict schema will drop it again."
+        terminal.show([shared.line(f"Brought back {name}.", "green"), shared.line(advice, "dim")])
+
+
 def force_unlock(
     target: Target = None,
     config: Config = None,

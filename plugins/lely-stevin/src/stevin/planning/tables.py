@@ -73,7 +73,13 @@ class TableSteps(RowSteps):
 
     def update(self) -> None:
         live, depth, context = self.now, self.wave, self.context
-        data = DataChanges(self.wanted, live, context.abilities, context.inquiries[self.wanted.key])
+        data = DataChanges(
+            self.wanted,
+            live,
+            context.abilities,
+            context.inquiries[self.wanted.key],
+            self.facts.features,
+        )
         for why, change in refusals.impossible(data):
             self.refuse(why, change)
         if self.drafts or not self._has_work(data):

@@ -20,6 +20,7 @@ from stevin.planning import planner
 from stevin.planning.impact.plans import transition, with_impacts
 from stevin.planning.questions import Inquiry, Unanswerable
 from stevin.running.live_impact import OutsideReaders, find_reach, objects_in_reach
+from stevin.running.undrop import with_undrop_warnings
 from stevin.sql.dialects.clauses import counting, finding
 
 #: The largest table whose rows a plan checks. A larger one's are checked before its first step.
@@ -69,7 +70,9 @@ def plan_objects(
             settings=replace(plan.settings, rebuilt_elsewhere=tuple(reach.rebuilt_elsewhere)),
             unchecked=(*unchecked, *reach.unchecked),
         )
-    return for_backend(plan if earlier else _with_costs(plan, backend), backend)
+    if not earlier:
+        plan = with_undrop_warnings(_with_costs(plan, backend), backend)
+    return for_backend(plan, backend)
 
 
 def _with_costs(plan: Plan, backend: Backend) -> Plan:

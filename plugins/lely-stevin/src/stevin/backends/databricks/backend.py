@@ -71,6 +71,15 @@ class DatabricksBackend(SqlBackend):
 
         return sorted(info["name"].lower() for info in paged(page, "catalogs"))
 
+    def dropped_tables(self, schema: str) -> set[str]:
+        rows = self.warehouse.read(f"SHOW TABLES DROPPED IN {full_name(schema)}")
+        # The manual spells the columns' names in two ways.
+        names = (value for row in rows for key, value in row.items() if key.lower() == "tablename")
+        return {f"{schema}.{name.lower()}" for name in names}
+
+    def undrop(self, name: str) -> None:
+        self.warehouse.write(f"UNDROP TABLE {full_name(name)}")
+
     def inspect(self, live: Live) -> Live:
         relation, name, facts = (
             live.relation,

@@ -11,7 +11,13 @@ from msgspec.structs import replace
 from lely.toolkit.stores import Folder, Store
 from stevin.backends.lakehouse import records, tables
 from stevin.backends.lakehouse.catalog import LakehouseCatalog
-from stevin.backends.lakehouse.delta.log import LOG, TableVersion, find_segment, read_commits
+from stevin.backends.lakehouse.delta.log import (
+    LOG,
+    TableVersion,
+    find_segment,
+    logged_rows,
+    read_commits,
+)
 from stevin.backends.lakehouse.history import FileHistory
 from stevin.backends.lakehouse.notes import Notes
 from stevin.backends.lakehouse.refusals import Refusals
@@ -113,7 +119,10 @@ class LakehouseBackend:
     def examine(self, live: Live) -> Live:
         with _about(live.relation.name):
             files = self._open(live.relation.name).version.files.values()
-        return replace(live, facts=replace(live.facts, size_bytes=sum(f["size"] for f in files)))
+        size, rows = sum(add["size"] for add in files), logged_rows(files)
+        return replace(
+            live, facts=replace(live.facts, size_bytes=size, files=len(files), rows=rows)
+        )
 
     def count(self, table: str, conditions: Sequence[str]) -> list[int]:
         from stevin.backends.lakehouse import scanning
@@ -246,14 +255,13 @@ class LakehouseBackend:
         if is_parent:
             self.catalog.set_parent(ref, exists=True)
 
+    def dropped_tables(self, schema: str) -> set[str]:
+        names = (entry.name.lower() for entry in self.catalog.dropped)
+        return {name for name in names if name.rpartition(".")[0] == schema}
+
     def undrop(self, name: str) -> None:
-        self.catalog = self.catalog.afresh()
-        if self.find(name):
-            raise BackendError(
-                f"there is a table {name} already", suggestion="Rename or drop that one first."
-            )
-        if not (dropped := self.catalog.last_dropped(name)):
-            raise BackendError(f"this lakehouse has no dropped table {name}")
+        entries = (entry for entry in self.catalog.dropped if entry.name.lower() == name)
+        dropped = max(entries, key=lambda entry: entry.at)
         if not TableVersion.load(self.catalog.store(dropped.placement)):
             raise BackendError(f"the files of the dropped table {name} have been deleted")
         with _about(name):

@@ -206,10 +206,9 @@ class LakehouseCatalog:
             if at.isdecimal()
         ]
 
-    def last_dropped(self, name: str) -> Dropped | None:
-        entries = (*self.index.dropped, *self._moved_away)
-        named = (entry for entry in entries if entry.name.lower() == name)
-        return max(named, key=lambda entry: entry.at, default=None)
+    @property
+    def dropped(self) -> list[Dropped]:
+        return [*self.index.dropped, *self._moved_away]
 
     def undrop(self, entry: Dropped) -> None:
         if entry not in self.index.dropped:

@@ -28,11 +28,6 @@ class Notes:
         catalog = self._lakehouse.catalog
         match operation:
             case op.Create():
-                if catalog.last_dropped(table.name):
-                    yield (
-                        "this makes an empty table, and a dropped one has this name: "
-                        f"`stevin undrop {table.name}` brings that back instead"
-                    )
                 placement = catalog.new_placement(table.name, table.location)
                 if not placement.external and placement.path != catalog.layout.table(table.name)[0]:
                     place = catalog.place(placement)

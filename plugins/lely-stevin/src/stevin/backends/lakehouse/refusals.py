@@ -98,17 +98,19 @@ class Refusals:
     def _row_reasons(
         self, table: Table, operation: op.Operation, facts: Facts
     ) -> Iterator[str | None]:
+        new = evolve(table, operation)
+        yield _bad_columns(new.columns) or _bad_partitioning(new)
+        if _only_widens(table, operation):  # the usual rewrite needs no SQL parser
+            yield unwritable_features(facts.features) or _append_only(table)
+            self._check_files(table, facts)
+            return
         from stevin.backends.lakehouse.delta.arrow_types import TableSchema
         from stevin.backends.lakehouse.row_changes import row_change
 
-        new = evolve(table, operation)
-        yield _bad_columns(new.columns) or _bad_partitioning(new)
         if not (change := row_change(table, operation, new)):
             return
         yield unwritable_features(facts.features)
-        is_append_only = (table.properties.get(properties.APPEND_ONLY) or "").lower() == "true"
-        if is_append_only and not change.appends:
-            yield "the table is append-only. Set delta.appendOnly to false in an apply of its own."
+        yield None if change.appends else _append_only(table)
         columns = by_name(new.columns)
         moves_rows = bool(change.inserts) or change.repartitions
         if moves_rows and any(
@@ -143,7 +145,7 @@ class Refusals:
 
     def _check_files(self, table: Table, facts: Facts) -> None:
         """Raises `UnprovenFile`."""
-        from stevin.backends.lakehouse import scanning
+        from stevin.backends.lakehouse.delta.reading import check_files
 
         key = table.name, facts.table_id, facts.delta_version
         if (
@@ -151,7 +153,7 @@ class Refusals:
             and key not in self._proven
             and (source := stored_table(self._lakehouse, table))
         ):
-            scanning.check_files(source.version)
+            check_files(source.version)
             self._proven.add(key)
 
     def _times_without_zone(self, table: Table) -> str | None:
@@ -170,6 +172,18 @@ def _computes_or_checks(table: Table) -> bool:
     has_check = any(isinstance(constraint, Check) for constraint in table.constraints)
     computes = any(column.default or column.generated for column in table.columns)
     return bool(has_check or computes or table.partitioned_by)
+
+
+def _only_widens(table: Table, operation: op.Operation) -> bool:
+    if not isinstance(operation, op.Rewrite) or _computes_or_checks(operation.table):
+        return False
+    return not table.partitioned_by and all(value.widens for value in operation.conversions)
+
+
+def _append_only(table: Table) -> str | None:
+    if (table.properties.get(properties.APPEND_ONLY) or "").lower() == "true":
+        return "the table is append-only. Set delta.appendOnly to false in an apply of its own."
+    return None
 
 
 def _protection(operation: op.Operation) -> tuple[str, str] | None:

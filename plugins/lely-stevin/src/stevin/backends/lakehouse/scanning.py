@@ -12,14 +12,13 @@ from stevin.backends.lakehouse.definitions import Definition
 from stevin.backends.lakehouse.delta.arrow_types import TableSchema
 from stevin.backends.lakehouse.delta.log import Json, TableVersion
 from stevin.backends.lakehouse.delta.partitions import has_zone, partition_of
-from stevin.backends.lakehouse.delta.reading import check_file, read_file
+from stevin.backends.lakehouse.delta.reading import read_file
 from stevin.backends.lakehouse.evaluator.batches import evaluate
 from stevin.backends.lakehouse.evaluator.compiler import Compiler
 from stevin.backends.lakehouse.row_changes import Condition
 from stevin.model.relations import Table
 
 _FILES_AT_ONCE = 4
-_FOOTERS_AT_ONCE = 16
 
 
 def count(
@@ -57,14 +56,6 @@ def count_distinct(version: TableVersion, table: Table, expressions: Sequence[st
             rows = rows if distinct is None else pa.concat_tables([distinct, rows])
             distinct = rows.group_by(keys, use_threads=False).aggregate([])
     return 0 if distinct is None else len(distinct)
-
-
-def check_files(version: TableVersion) -> None:
-    """Raise `UnprovenFile` for a file that cannot be rewritten here."""
-    schema = TableSchema.of(version.metadata, version.fields)
-    each(
-        lambda add: check_file(version.store, add, schema), version.files.values(), _FOOTERS_AT_ONCE
-    )
 
 
 def partition_without_zone(version: TableVersion) -> str | None:

@@ -18,6 +18,7 @@ from stevin.backends.spark.delta_log import normal_location
 from stevin.backends.spark.session import Session
 from stevin.backends.sql.backend import SqlBackend
 from stevin.backends.sql.engine import StatementFailed
+from stevin.errors import BackendError
 from stevin.model import operations as op
 from stevin.model.plans import Abilities
 from stevin.model.relations import Function, Ref, Relation, Schema, Table, View
@@ -84,6 +85,13 @@ class SparkBackend(SqlBackend):
     def _read_all(self, reads: Sequence[Callable[[], list[Live]]]) -> Snapshot:
         results = each(lambda read: read(), reads, self.parallel, self.cancel)
         return {live.relation.key: live for lives in results for live in lives}
+
+    def dropped_tables(self, schema: str) -> Collection[str]:
+        """Spark keeps no record of a table that it drops."""
+        return ()
+
+    def undrop(self, name: str) -> None:
+        raise BackendError("Spark cannot bring a dropped table back")
 
     def inspect(self, live: Live) -> Live:
         match live.relation:

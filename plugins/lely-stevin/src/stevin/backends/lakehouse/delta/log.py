@@ -37,6 +37,16 @@ def file_key(action: Json) -> FileKey:
     return unquote(action["path"]), where or ""
 
 
+def logged_rows(files: Iterable[Json]) -> int | None:
+    """None unless the statistics of every file say how many rows it has."""
+    rows = 0
+    for add in files:
+        if not (match := re.search(r'"numRecords":\s*(\d+)', add.get("stats") or "")):
+            return None
+        rows += int(match[1]) - (add.get("deletionVector") or {}).get("cardinality", 0)
+    return rows
+
+
 @dataclass(frozen=True)
 class Segment:
     """The files of the log that make up one version."""

@@ -10,12 +10,14 @@ import pyarrow.compute as pc  # type: ignore[import-untyped]
 
 from lely.toolkit import stopping
 from lely.toolkit.stores import Store, is_url
+from lely.toolkit.threads import each
 from stevin.backends.lakehouse.delta.arrow_types import TableSchema, UnprovenFile, arrow_type
-from stevin.backends.lakehouse.delta.log import Json
+from stevin.backends.lakehouse.delta.log import Json, TableVersion
 from stevin.backends.lakehouse.delta.parquet import parquet_file
 from stevin.backends.lakehouse.delta.partitions import parsed, partition_of
 
 _BATCH_BYTES = 8 << 20
+_FOOTERS_AT_ONCE = 16
 #: From 1582-10-15 and 1900-01-01 on, Spark's two calendars agree.
 _FIRST_SAFE_DAY = -141_427
 _FIRST_SAFE_MICROSECOND = -2_208_988_800_000_000
@@ -54,14 +56,19 @@ def read_file(
             yield batch
 
 
-def check_file(store: Store, add: Json, schema: TableSchema) -> None:
+def check_files(version: TableVersion) -> None:
     """Raise `UnprovenFile` if reading would. Few files need more than their footer for that."""
+    schema, files = TableSchema.of(version.metadata, version.fields), version.files.values()
+    each(lambda add: _check_file(version.store, add, schema), files, _FOOTERS_AT_ONCE)
+
+
+def _check_file(store: Store, add: Json, schema: TableSchema) -> None:
     with naming_file(add), parquet_file(store, data_key(store, add)) as file:
-        empty = file.schema_arrow.empty_table()
-        positions = schema.positions(schema.data_fields, file.schema_arrow)
+        in_file = file.schema_arrow
+        positions = schema.positions(schema.data_fields, in_file)
         for field, position in zip(schema.data_fields, positions, strict=True):
             if position is not None:
-                schema.conformed(empty.column(position).combine_chunks(), field["type"])
+                schema.conformed(pa.nulls(0, in_file.field(position).type), field["type"])
         for field, text in zip(schema.partition_fields, partition_of(add, schema), strict=True):
             parsed(text, field)
         is_legacy = _has_legacy_calendar(file)
