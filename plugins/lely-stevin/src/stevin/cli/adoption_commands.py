@@ -14,7 +14,7 @@ from stevin import api
 from stevin.cli import shared
 from stevin.cli.shared import Config, Parallel, Select, Target, Warehouse, line
 from stevin.model import Step
-from stevin.render.tree import summary_line
+from stevin.render.report import summary_line
 from stevin.specs.project import lakehouse_at
 from stevin.specs.yaml_writer import yaml_text
 

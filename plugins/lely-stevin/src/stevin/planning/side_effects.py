@@ -9,8 +9,7 @@ from stevin.model.features import CLUSTERING_WARNING, FEATURES, features_for
 from stevin.model.relations import Relation, Table
 from stevin.model.state import Facts
 
-_ROWS_CHANGE = "a stream that reads this table fails on the changed rows, unless it skips them"
-_SCHEMA_CHANGES = "a stream that reads this table stops at the change of its schema"
+_STREAMS_STOP = "a stream that reads this table stops at this change"
 _FEED_DOUBLES = "the change feed gets every row as deleted and inserted again"
 _NEW_ROW_IDS = "every row gets a new row id"
 
@@ -21,15 +20,13 @@ def side_effects(operation: op.Operation, before: Relation, facts: Facts) -> Ite
         return
     match operation:
         case op.Rewrite() | op.LoadSeed(first=False):
-            yield _ROWS_CHANGE
+            yield _STREAMS_STOP
             if _is_on(before, "delta.enableChangeDataFeed"):
                 yield _FEED_DOUBLES
             if _is_on(before, "delta.enableRowTracking"):
                 yield _NEW_ROW_IDS
-        case op.Backfill() | op.Migrate():
-            yield _ROWS_CHANGE
-        case op.RenameColumn() | op.DropColumns() | op.SetType():
-            yield _SCHEMA_CHANGES
+        case op.Backfill() | op.Migrate() | op.RenameColumn() | op.DropColumns() | op.SetType():
+            yield _STREAMS_STOP
         case op.ClusterBy(columns, auto) if (columns or auto) and not before.cluster_by:
             yield CLUSTERING_WARNING
     if isinstance(operation, op.AddColumns | op.SetType | op.Rewrite):

@@ -6,9 +6,9 @@ from lely.report import Report, Row, changes_section, html, markdown, terminal
 from lely.toolkit import github
 from lely.toolkit.masking import mask
 from lely.toolkit.terminal import Line
+from lely.toolkit.text import count
 from stevin.model.plans import Plan
 from stevin.render.changes import changes_of, refusal, remarks, sql_view
-from stevin.render.tree import summary_line
 
 
 def report_of(plan: Plan, purpose: str = "plan", *, verbose: bool = False) -> Report:
@@ -29,6 +29,19 @@ def report_of(plan: Plan, purpose: str = "plan", *, verbose: bool = False) -> Re
         marker=github.marker("stevin", purpose, plan.target),
         in_full="`stevin show` on the plan file gives all of it.",
     )
+
+
+def summary_line(plan: Plan) -> str:
+    if plan.empty:
+        return f"No changes. {count(plan.in_sync, 'object')} as specified."
+    summary = plan.summary
+    parts = [
+        f"Plan: {summary.add} add, {summary.change} change, {summary.destroy} destroy",
+        count(summary.steps, "step"),
+        count(summary.rewrites, "rewrite"),
+        count(summary.warnings, "warning"),
+    ]
+    return " · ".join([*parts, "blocked"] if plan.is_blocked else parts)
 
 
 def terminal_lines(plan: Plan, purpose: str = "plan", *, verbose: bool = False) -> list[Line]:

@@ -7,7 +7,7 @@ from lely.model import TextDiff
 from lely.report.rows import cost_text
 from lely.toolkit.text import count, one_line
 from stevin.model import operations as op
-from stevin.model.plans import Change, Diff, Plan, Step
+from stevin.model.plans import Change, Diff, Step
 from stevin.model.relations import Function, Table
 from stevin.render.definitions import column_text, definition_lines, in_words, sql_text
 
@@ -134,16 +134,3 @@ class Tree:
             [before or "none", after or "none"] if sign == "~" else filter(None, (before, after))
         )
         return f"{sign} {label}  {' → '.join(values)}"
-
-
-def summary_line(plan: Plan) -> str:
-    if plan.empty:
-        return f"No changes. {count(plan.in_sync, 'object')} as specified."
-    summary = plan.summary
-    parts = [
-        f"Plan: {summary.add} add, {summary.change} change, {summary.destroy} destroy",
-        count(summary.steps, "step"),
-        count(summary.rewrites, "rewrite"),
-        count(summary.warnings, "warning"),
-    ]
-    return " · ".join([*parts, "blocked"] if plan.is_blocked else parts)

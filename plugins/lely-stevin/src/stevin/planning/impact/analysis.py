@@ -167,7 +167,7 @@ class Analysis:
         refreshes = verdict.effect != "breaks" and self._needs_refresh(reader, sources, verdict)
         if refreshes:
             self.impacts.refresh.add(reader.key)
-            verdict = Verdict(verdict.effect, f"{verdict.reason}; the plan makes it anew")
+            verdict = Verdict(verdict.effect, f"{verdict.reason}; stevin makes it anew")
         causes = {cause: source for source in sources for cause in self.shifts[source].causes}
         for cause, source in causes.items():
             via = "" if source == cause else self.readers[source].name
