@@ -27,7 +27,7 @@ def test_a_plan_goes_through_a_file_and_every_format(site, stevin, project):
     assert stevin("show", "plan.json", "-f", "md").out.startswith("<!-- stevin:plan:dev -->")
     assert "<script>alert" not in stevin("show", "plan.json", "-f", "html").out
     data = json.loads(project.read("plan.json"))
-    assert (data["format_version"], data["summary"]["highest_risk"]) == (1, "rewrite")
+    assert (data["format_version"], data["summary"]["highest_risk"]) == (2, "rewrite")
     assert data["steps"][0]["sql"] == "CREATE SCHEMA IF NOT EXISTS `main`.`s` COMMENT 'Sales'"
 
     stevin("drift", code=2)
@@ -66,7 +66,7 @@ def test_an_edited_plan_file_cannot_hide_a_loss(local, stevin, project):
     local.table(ID)
     stevin("plan", "-o", "plan.json")
     project.edit("plan.json", '"destructive"', '"meta"')
-    stevin("apply", "plan.json", code=3, error="changed since")
+    stevin("apply", "plan.json", code=4, error="need consent")
     assert len(local.live().columns) == 2
 
 

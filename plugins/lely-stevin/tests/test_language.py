@@ -75,7 +75,7 @@ def test_one_edit_takes_only_its_own_steps(site, file, old, new, steps):
     site.apply()
     edit(site, file, old, new)
     assert [title for title in titles(site.plan()) if "pending" not in title] == steps
-    site.apply()
+    site.apply(allow_destructive=file == "hide.yml")
 
 
 def test_comments_share_a_statement_but_a_struct_and_its_fields_do_not(site):

@@ -169,6 +169,13 @@ def test_keeping_part_of_a_nested_value_needs_consent(local, old, new, using, lo
     assert not lost or lost in local.shown()
 
 
+def test_a_field_of_its_result_may_have_any_name(site):
+    having(site, "int", "1")
+    site.table(ID, column("v", "struct<`a b`:bigint>", using="named_struct('a b', v)"))
+    site.apply()
+    assert values(site) == [{"a b": 1}]
+
+
 def test_a_new_using_makes_a_varchar(local):
     having(local, "string", "'abcdefgh'")
     local.table(ID, column("v", "varchar(3)", using="left(v, 3)"))

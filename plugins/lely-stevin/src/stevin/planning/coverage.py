@@ -25,14 +25,12 @@ _ONLY_IN_SPECS = {
 }
 
 
-def uncovered(wanted: Relation, reached: Relation, *, has_steps: bool) -> Iterator[str]:
+def uncovered(wanted: Relation, reached: Relation) -> Iterator[str]:
     """What still differs after the steps. Any field that is not listed above must be equal."""
     yield from _unequal(wanted, reached)
     if isinstance(wanted, Table) and isinstance(reached, Table):
         for path, new, old in differ.pairs(wanted.columns, reached.columns):
             yield from (f"{name} of {'.'.join(path)}" for name in _unequal(new, old))
-        if not has_steps:  # the rest is how it was found to need none
-            return
         if differ.reshaping(wanted.columns, reached.columns, lambda column: False):
             yield "columns"
         if folded(wanted.partitioned_by or ()) != folded(reached.partitioned_by or ()):

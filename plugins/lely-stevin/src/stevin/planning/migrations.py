@@ -112,7 +112,7 @@ class _Planner:
         rows = self.inquiry.count(changed)
         mark = self.table.properties.get(migration_mark(migration.id))
         is_finished = mark is not None and rows == 0
-        if mark is not None and not is_finished:
+        if mark is not None and rows:
             self._check_did_not_run(mark)
         if self.row_after.length > _LONGEST_CONDITION:
             self.refusals.append(

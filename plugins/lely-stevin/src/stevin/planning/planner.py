@@ -222,7 +222,7 @@ class _Planner:
 def _refuse_what_is_left(steps: Steps[Any]) -> None:
     if any(draft.refusal for draft in steps.drafts):
         return
-    if left := list(uncovered(steps.wanted, steps.now, has_steps=bool(steps.drafts))):
+    if left := list(uncovered(steps.wanted, steps.now)):
         why = f"it differs from its spec in a way that stevin has no step for: {some(left)}."
         steps.refuse(f"{why} Make the spec say what is there.", Change("unknown_difference"))
 

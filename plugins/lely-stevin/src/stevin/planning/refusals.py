@@ -56,7 +56,7 @@ def _conversions(data: DataChanges) -> Iterator[tuple[str, Change]]:
         has_using = path[0].lower() in data.using.converting
         if not (has_using or conversions.has_plain_cast(before, after)):
             why = "there is no one way to convert this."
-            yield f"{why} Say how, with a new `using:` on the column.", change
+            yield f"{why} Say how, with `using:` on the column.", change
             return
         if not data.rewrite_can_make(after):
             why = "a rewrite cannot make a char or varchar."

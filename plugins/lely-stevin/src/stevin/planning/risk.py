@@ -105,7 +105,8 @@ def _masked_copies(values: Sequence[op.Conversion], table: Table) -> Iterator[Re
     columns = by_name(table.columns)
     for value in values:
         target = columns[value.column.lower()]
-        for name in sorted({path[0].lower() for path in columns_read(value.source or "NULL")}):
+        paths = columns_read(value.source) if value.source else []
+        for name in sorted({path[0].lower() for path in paths}):
             if (source := columns.get(name)) and source.mask and source.mask != target.mask:
                 warning = f"{target.name} gets values of {source.name}, without the mask on that"
                 yield Reason("copies-masked", f"{source.name},{target.name}", warning)

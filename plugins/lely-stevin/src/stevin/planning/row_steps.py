@@ -9,7 +9,7 @@ from lely.toolkit.text import count
 from stevin.model import operations as op
 from stevin.model import state
 from stevin.model.evolution import evolve
-from stevin.model.features import FEATURES
+from stevin.model.features import FEATURES, features_for
 from stevin.model.plans import Change, Guard
 from stevin.model.relations import Check, Table
 from stevin.model.sqltext import dotted, quote
@@ -108,6 +108,9 @@ class RowSteps(Steps[Table]):
             old, new = list(self.now.partitioned_by or ()), list(self.wanted.partitioned_by or ())
             self.changes.append(Change("set_partitioning", "", old, new))
         drop_warnings = self._note_drops(drops, data)
+        # A replace turns the other features on by itself.
+        if "columnMapping" in features_for(Column("", retype.after) for retype in data.rewritten):
+            self.enable("columnMapping")
 
         values = (*(data.backfill.values if fills else ()), *data.conversion.values)
         table = self._rewritten(data, values, dropped)

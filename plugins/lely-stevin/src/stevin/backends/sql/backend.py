@@ -1,5 +1,6 @@
 """The part of a back end that is the same SQL on every engine."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,9 @@ from stevin.model.state import Commit
 from stevin.model.types import DataType
 from stevin.sql.dialects.clauses import counting
 from stevin.sql.dialects.spark import SparkDialect
+
+#: `typeof` prints the names of a struct's fields without quotes.
+_FIELD_NAME = re.compile(r"(?<=[<,])[^<>,:()`]+(?=:)")
 
 
 class SqlBackend:
@@ -45,7 +49,7 @@ class SqlBackend:
         types = ", ".join(f"typeof(first({text})) AS t{at}" for at, text in enumerate(expressions))
         (row,) = self.engine.read(f"SELECT {types} FROM {full_name(table)} WHERE FALSE")
         try:
-            return [parse_type(name) for name in row.values()]
+            return [parse_type(_FIELD_NAME.sub(r"`\g<0>`", name)) for name in row.values()]
         except ValueError as error:
             raise BackendError(f"its type is not one that a column can have: {error}") from None
 
