@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pytest
 import yaml
+from lely_kit.guides import DOCS
 from msgspec.structs import replace
 from stevin_kit.sites import column
 
 from stevin import api
 from stevin.model import Abilities, Facts, Live, Settings, Table, View
+from stevin.model.risks import CODES
 from stevin.planning import planner
 from stevin.sql.dialects.databricks import DATABRICKS
 
@@ -72,3 +74,8 @@ def test_a_difference_without_a_step_blocks_the_plan(local, monkeypatch):
     table = {"table": "main.s.t", "columns": [column("id", "int")]}
     plan = planned(local, [table], [table | {"comment": "New"}])
     assert "no step for: set_table_comment" in plan.steps[-1].refusal
+
+
+def test_the_docs_list_every_code():
+    rows = "".join(f"| `{name}` | {code.risk} | {code.meaning} |\n" for name, code in CODES.items())
+    assert rows in (DOCS / "tables-safety.md").read_text(encoding="utf-8"), rows

@@ -302,6 +302,10 @@ class Unity:
         table = self._written(reader)
         self.commit("MERGE", table, writes.merge(self, reader, table))
 
+    def do_optimize(self, reader):
+        """It commits only if it finds files to compact, and there are no files here."""
+        self.named(reader, "table")
+
     def do_refresh(self, reader):
         require(self.named(reader).pipeline_id, "WRONG_COMMAND_FOR_OBJECT_TYPE")
         reader.accept("FULL", "ASYNC", "SYNC")
