@@ -77,7 +77,7 @@ def test_a_field_stays_while_a_row_is_yet_to_be_filled_from_it(site):
     site.table(ID, column("v", "struct<a:int>"), column("b", "int", using="v.b"))
     late = "1, named_struct('a', 3, 'b', 4), NULL"
     plan = site.plan()
-    with pytest.raises(RowsAtRisk, match="1 row came in that a `using:` has not filled"):
+    with pytest.raises(RowsAtRisk, match=r"DROP COLUMN on .*: 1 row .* filled"):
         backend = meddled_with(site, op.Backfill, lambda: site.insert(late), "after")
         api.apply(plan, backend, allow_destructive=True)
     site.apply(plan, allow_destructive=True)
@@ -97,7 +97,11 @@ def test_a_source_that_is_dropped_in_a_later_plan_waits_for_every_row(site):
     site.table(ID, given, migrations=[fill])
 
     backend = meddled_with(site, op.DropColumns, lambda: site.insert("2, 'cy', NULL"))
-    with pytest.raises(BackendError, match="just before the drop"):
+    if backend.abilities.commits_atomically:
+        error, why = RowsAtRisk, "yet to be filled"
+    else:
+        error, why = BackendError, "just before the drop"
+    with pytest.raises(error, match=why):
         api.apply(site.plan(), backend, allow_destructive=True)
 
 
@@ -166,7 +170,7 @@ def test_an_apply_fails_if_an_object_does_not_end_as_specified(site):
     having(site, "int", "1")
     site.table(ID, column("v", "int"), comment="Ours")
     backend = meddled_with(site, op.SetComment, lambda: site.run(op.SetComment("No")), "after")
-    with pytest.raises(BackendError, match="does not match its spec.*COMMENT ON TABLE"):
+    with pytest.raises(BackendError, match=r"does not match its spec.*COMMENT ON TABLE"):
         api.apply(site.plan(), backend)
 
 

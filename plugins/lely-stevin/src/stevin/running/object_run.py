@@ -67,10 +67,8 @@ class ObjectRun:
         checks_itself = self.backend.abilities.commits_atomically
         if self.table and isinstance(first, _HELD) and not checks_itself:
             self._take_with_checks(steps, first, version)
-            return
-        self._check_filled(first)
-        self._run(steps, version)
-        self._check_no_row_came(first, version)
+        else:
+            self._run(steps, version)
 
     def _take_with_checks(
         self, steps: Sequence[Step], operation: op.Operation, version: int | None
