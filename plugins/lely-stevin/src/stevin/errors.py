@@ -21,12 +21,6 @@ class DestructiveRefused(Refused):
     code = "destructive"
 
 
-class Locked(Refused):
-    """Another run is changing this target."""
-
-    code = "locked"
-
-
 class NotThereYet(LelyError):
     """The specs need something that another tool has yet to make."""
 

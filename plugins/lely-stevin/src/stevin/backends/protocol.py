@@ -50,7 +50,7 @@ class History(Protocol):
         """Hold the lock, or raise `Refused` with the code `locked`."""
 
     def check_lock(self) -> None:
-        """Raise `Locked` if the lock may have passed to another run."""
+        """Raise `Refused` if the lock may have passed to another run."""
 
     def force_unlock(self, target: str) -> str | None:
         """Free the lock, and say which run had it."""

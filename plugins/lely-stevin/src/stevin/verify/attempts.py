@@ -3,9 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
-from lely.errors import LelyError
+from lely.errors import LelyError, Refused
 from lely.toolkit.threads import each
-from stevin.errors import Locked
 from stevin.model import Check, ForeignKey, Function, Identity, Table, View
 from stevin.model.sqltext import canonical
 from stevin.model.state import COLUMN_MAPPING
@@ -205,7 +204,7 @@ def lock(bench: Bench) -> None:
     from stevin.backends.sql.history import DeltaHistory
 
     def take(run: str) -> bool:
-        with suppress(Locked):
+        with suppress(Refused):
             held.enter_context(DeltaHistory(bench.backend.warehouse, bench.schema).locked("t", run))
             return True
         return False

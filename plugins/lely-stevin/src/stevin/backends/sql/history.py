@@ -1,24 +1,24 @@
 """The tables `lock`, `runs` and `steps` in the history schema."""
 
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TypeVar
 
 import msgspec
 
-from lely.errors import LelyError
+from lely.toolkit.lease import Claim, Lease, force_release
 from lely.toolkit.threads import each
 from stevin.backends.protocol import RunRecord, StepRecord
 from stevin.backends.sql.engine import Engine, Rows, StatementFailed
-from stevin.errors import Locked
 from stevin.model.sqltext import full_name, literal, name_list, quote
 
 T = TypeVar("T")
 
 #: A live run renews its lock four times in this span. A dead one's is free after it.
 LEASE_SECONDS = 120
+#: Stands for the holder where there is more than one, so that none of them goes on.
+_SEVERAL = "(several)"
 _ROWS_IN_A_STATEMENT = 500
 _COLUMNS = {
     "lock": ("id", "holder", "acquired_at", "expires_at"),
@@ -37,17 +37,16 @@ def _value(column: str, value: object) -> str:
     return f"CAST({literal(None if value is None else str(value))} AS {_type(column)})"
 
 
-class DeltaHistory:
+class _Tables:
+    """The three tables. The first write makes them."""
+
     def __init__(self, engine: Engine, schema: str) -> None:
         self._engine, self._schema = engine, schema
-        self._guard = threading.Lock()
-        self._unwritten: list[StepRecord] = []
-        self._held_until = 0.0
 
-    def _table(self, name: str) -> str:
-        return full_name(f"{self._schema}.{name}")
+    def name(self, table: str) -> str:
+        return full_name(f"{self._schema}.{table}")
 
-    def _read(self, sql: str) -> Rows:
+    def read(self, sql: str) -> Rows:
         try:
             return self._engine.read(sql)
         except StatementFailed as error:
@@ -55,7 +54,7 @@ class DeltaHistory:
                 return []
             raise
 
-    def _write(self, sql: str) -> None:
+    def write(self, sql: str) -> None:
         """Makes the tables if they are missing. A statement that failed has changed nothing."""
         for attempt in range(5):
             try:
@@ -74,7 +73,7 @@ class DeltaHistory:
             columns = ", ".join(f"{quote(column)} {_type(column)}" for column in _COLUMNS[name])
             try:
                 self._engine.write(
-                    f"CREATE TABLE IF NOT EXISTS {self._table(name)} ({columns}) USING DELTA"
+                    f"CREATE TABLE IF NOT EXISTS {self.name(name)} ({columns}) USING DELTA"
                 )
             except StatementFailed as error:
                 if not error.means(
@@ -85,79 +84,83 @@ class DeltaHistory:
         self._engine.write(f"CREATE SCHEMA IF NOT EXISTS {full_name(self._schema)}")
         each(create, _COLUMNS, len(_COLUMNS), self._engine.cancel)
 
-    def _holder(self, target: str) -> tuple[str | None, str | None]:
-        rows = self._read(
-            f"SELECT holder, expires_at FROM {self._table('lock')} WHERE id = {literal(target)}"
-        )
-        # Should two first runs each have added a row, neither holds the lock.
-        holders = ", ".join(sorted({row["holder"] for row in rows if row["holder"]}))
-        return holders or None, rows[0]["expires_at"] if rows else None
 
-    def _set_lock(self, target: str, holder: str | None, values: str) -> None:
-        own = f" AND holder = {literal(holder)}" if holder else ""
-        self._write(f"UPDATE {self._table('lock')} SET {values} WHERE id = {literal(target)}{own}")
+class _LockRow:
+    """A target's row in `lock`, as the record of a lease. Times are by the engine's clock."""
+
+    def __init__(self, tables: _Tables, target: str) -> None:
+        self._tables, self._table, self._id = tables, tables.name("lock"), literal(target)
+
+    def read(self) -> Claim | None:
+        left = "CAST(expires_at AS DOUBLE) - CAST(current_timestamp() AS DOUBLE)"
+        rows = self._tables.read(
+            f"SELECT holder, {left} AS seconds_left FROM {self._table} "
+            f"WHERE id = {self._id} AND holder IS NOT NULL AND expires_at >= current_timestamp()"
+        )
+        claims = [Claim(row["holder"], float(row["seconds_left"])) for row in rows]
+        if len({claim.holder for claim in claims}) > 1:  # two first runs each added a row
+            return Claim(_SEVERAL, max(claim.seconds_left for claim in claims))
+        return claims[0] if claims else None
+
+    def swap(self, expected: str | None, holder: str | None, seconds: float) -> bool:
+        new, expiry = literal(holder), f"current_timestamp() + INTERVAL {seconds:.0f} SECONDS"
+        if expected is None:
+            self._tables.write(
+                f"MERGE INTO {self._table} AS held "
+                f"USING (SELECT {self._id} AS id) AS asked ON held.id = asked.id "
+                "WHEN MATCHED AND (held.holder IS NULL OR held.expires_at < current_timestamp()) "
+                f"THEN UPDATE SET holder = {new}, acquired_at = current_timestamp(), "
+                f"expires_at = {expiry} "
+                "WHEN NOT MATCHED THEN INSERT (id, holder, acquired_at, expires_at) "
+                f"VALUES (asked.id, {new}, current_timestamp(), {expiry})"
+            )
+        else:
+            own = "" if expected == _SEVERAL else f" AND holder = {literal(expected)}"
+            self._tables.write(
+                f"UPDATE {self._table} SET expires_at = {expiry}, holder = {new} "
+                f"WHERE id = {self._id}{own}"
+            )
+        if holder is None:
+            return True
+        claim = self.read()
+        return bool(claim and claim.holder == holder)
+
+
+class DeltaHistory:
+    def __init__(self, engine: Engine, schema: str) -> None:
+        self._tables = _Tables(engine, schema)
+        self._guard = threading.Lock()
+        self._unwritten: list[StepRecord] = []
+        self._lease: Lease | None = None
 
     @contextmanager
     def locked(self, target: str, run_id: str) -> Iterator[None]:
-        expiry, me = f"current_timestamp() + INTERVAL {LEASE_SECONDS} SECONDS", literal(run_id)
-        ended = threading.Event()
-
-        def confirm(asked_at: float) -> None:
-            holder, until = self._holder(target)
-            self._held_until = asked_at + LEASE_SECONDS if holder == run_id else 0.0
-            if holder != run_id:
-                raise Locked(
-                    f"run {holder} is changing target '{target}'; its lock lasts until {until}",
-                    suggestion="Wait. If it has died, `stevin force-unlock` frees the lock.",
-                )
-
-        def renew() -> None:
-            asked_at = time.monotonic()
-            self._set_lock(target, run_id, f"expires_at = {expiry}")
-            confirm(asked_at)
-
-        def keep_alive() -> None:
-            while not ended.wait(LEASE_SECONDS / 4):
-                with suppress(LelyError):  # `check_lock` stops the run once the lease has run out
-                    renew()
-                    self._flush()
-
-        keeper, asked_at = threading.Thread(target=keep_alive, daemon=True), time.monotonic()
-        try:
-            self._write(
-                f"MERGE INTO {self._table('lock')} AS held "
-                f"USING (SELECT {literal(target)} AS id) AS asked ON held.id = asked.id "
-                "WHEN MATCHED AND (held.holder IS NULL OR held.expires_at < current_timestamp()) "
-                f"THEN UPDATE SET holder = {me}, acquired_at = current_timestamp(), "
-                f"expires_at = {expiry} "
-                "WHEN NOT MATCHED THEN INSERT (id, holder, acquired_at, expires_at) "
-                f"VALUES (asked.id, {me}, current_timestamp(), {expiry})"
-            )
-            confirm(asked_at)
-            if time.monotonic() > asked_at + LEASE_SECONDS / 2:  # the warehouse had to start
-                renew()
-            keeper.start()
+        self._lease = Lease(
+            _LockRow(self._tables, target),
+            run_id,
+            f"target '{target}'",
+            seconds=LEASE_SECONDS,
+            suggestion="Wait. If it has died, `stevin force-unlock` frees the lock.",
+            on_renewal=self._flush,
+        )
+        with self._lease:
             yield
-        finally:
-            ended.set()
-            with suppress(LelyError):  # the lease runs out by itself
-                self._set_lock(target, run_id, "holder = NULL")
 
     def check_lock(self) -> None:
-        if time.monotonic() > self._held_until:
-            raise Locked("this run has lost its lock, and stops", suggestion="Apply again.")
+        assert self._lease
+        self._lease.check()
 
     def force_unlock(self, target: str) -> str | None:
-        if holder := self._holder(target)[0]:
-            self._set_lock(target, None, "holder = NULL")
-        return holder
+        return force_release(_LockRow(self._tables, target))
 
     def _insert(self, table: str, records: list[RunRecord] | list[StepRecord]) -> None:
         columns = _COLUMNS[table]
         rows = ", ".join(
             f"({', '.join(_value(c, getattr(record, c)) for c in columns)})" for record in records
         )
-        self._write(f"INSERT INTO {self._table(table)} {name_list(columns)} VALUES {rows}")
+        self._tables.write(
+            f"INSERT INTO {self._tables.name(table)} {name_list(columns)} VALUES {rows}"
+        )
 
     def begin(self, run: RunRecord) -> None:
         self._insert("runs", [run])
@@ -175,14 +178,13 @@ class DeltaHistory:
     def end(self, run: RunRecord) -> None:
         self._flush()
         values = f"status = {literal(run.status)}, ended_at = {_value('ended_at', run.ended_at)}"
-        self._write(
-            f"UPDATE {self._table('runs')} SET {values} WHERE run_id = {literal(run.run_id)}"
+        self._tables.write(
+            f"UPDATE {self._tables.name('runs')} SET {values} WHERE run_id = {literal(run.run_id)}"
         )
 
     def _select(self, table: str, kind: type[T], rest: str) -> list[T]:
-        rows = self._read(
-            f"SELECT {', '.join(map(quote, _COLUMNS[table]))} FROM {self._table(table)} {rest}"
-        )
+        columns = ", ".join(map(quote, _COLUMNS[table]))
+        rows = self._tables.read(f"SELECT {columns} FROM {self._tables.name(table)} {rest}")
         return [msgspec.convert(row, kind, strict=False) for row in rows]
 
     def runs(self, target: str, limit: int, run_id: str | None = None) -> list[RunRecord]:
