@@ -1,5 +1,6 @@
 """The back end for a Spark Connect server."""
 
+import json
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -20,12 +21,16 @@ from stevin.backends.sql.backend import SqlBackend
 from stevin.backends.sql.engine import StatementFailed
 from stevin.errors import BackendError
 from stevin.model import operations as op
+from stevin.model.parsing import spark_column
 from stevin.model.plans import Abilities
 from stevin.model.relations import Function, Ref, Relation, Schema, Table, View
 from stevin.model.sqltext import full_name, literal
 from stevin.model.state import Live, Snapshot
+from stevin.model.types import Column, DataType
+from stevin.model.types import stored as stored_type
 from stevin.sql.dialects.spark import SparkDialect
-from stevin.sql.dialects.stand_ins import checked_paths
+from stevin.sql.dialects.spark_rewrite import as_queried, rewrite_query
+from stevin.sql.dialects.stand_ins import checked_paths, schema_comment_property
 
 
 class SparkBackend(SqlBackend):
@@ -119,14 +124,36 @@ class SparkBackend(SqlBackend):
         )
         return replace(live, facts=facts)
 
+    def types_of(self, table: str, expressions: Sequence[str]) -> list[DataType]:
+        """From the query's schema, since `typeof` does not quote the names of fields."""
+        values = ", ".join(f"({text}) AS t{at}" for at, text in enumerate(expressions))
+        columns = self._columns_of(f"SELECT {values} FROM {full_name(table)}")
+        return [stored_type(column.type) for column in columns]
+
+    def _columns_of(self, query: str) -> list[Column]:
+        schema = self._session.call(lambda spark: spark.sql(query).schema.json())
+        try:
+            return [spark_column(field) for field in json.loads(schema)["fields"]]
+        except ValueError as error:
+            raise BackendError(f"its type is not one that a column can have: {error}") from None
+
     def run(self, ref: Ref, *operations: op.Operation, expected: Table | None = None) -> None:
         for operation in operations:
             if isinstance(operation, op.Rewrite):
                 self._rewrite(operation)
             elif isinstance(operation, Alteration):
                 self._alter(ref, operation)
+            elif isinstance(operation, op.SetComment) and ref.kind == "schema":
+                self._comment_on_schema(ref, operation)
             else:
                 self._session.write(self.statement(ref, operation))
+
+    def _comment_on_schema(self, ref: Ref, operation: op.SetComment) -> None:
+        """A Hive 2 metastore accepts the statement and keeps the old comment."""
+        self._session.write(self.statement(ref, operation))
+        if self._catalog.schema(ref.name).relation.comment != operation.comment:
+            stand_in = op.SetProperties(schema_comment_property(operation.comment))
+            self._session.write(self.statement(ref, stand_in))
 
     def _stored(self, name: str) -> Table:
         return stored_table(name, self._catalog.table_log(name)[1], None)
@@ -156,6 +183,14 @@ class SparkBackend(SqlBackend):
         version = self.commits(name)[-1].version if has_identity else None
         fields = self._catalog.table_log(name)[1].fields
         stored = {field["name"].lower(): field.get("metadata") or {} for field in fields}
+        # The table gets the query's columns, so a server that resolves it differently stops here.
+        queried = self._columns_of(rewrite_query(rewrite, stored))
+        for planned, actual in zip(rewrite.table.columns, queried, strict=True):
+            if as_queried(planned) != as_queried(actual):
+                raise BackendError(
+                    f"on this server a rewrite would not keep the definition of {planned.name}, "
+                    "so nothing was changed"
+                )
         statement = self.dialect.rewrite(rewrite, stored)
         if version is not None:
             statement += f"\nWHERE {_no_rows_since(name, version)}"

@@ -13,7 +13,7 @@ from stevin.model.parsing import parse_type, spark_column
 from stevin.model.relations import Check, Function, Parameter, Schema, Table, View
 from stevin.model.state import Facts, Live
 from stevin.model.types import VOID
-from stevin.sql.dialects.stand_ins import schema_tags, without_stand_ins
+from stevin.sql.dialects.stand_ins import schema_with, without_stand_ins
 
 REDACTED = "*********(redacted)"
 #: What Hive and Spark add to a view.
@@ -120,10 +120,9 @@ def live_schema(name: str, described: Mapping[str, str]) -> Live:
     schema = Schema(
         name=name,
         comment=described.get("Comment") or None,
-        tags=schema_tags(properties),
         location=described.get("Location") or None,
     )
-    return Live(schema, Facts(exists=True, kind="schema"))
+    return Live(schema_with(schema, properties), Facts(exists=True, kind="schema"))
 
 
 def listed_function(name: str) -> Live:

@@ -96,9 +96,11 @@ def _last_checkpoints(session: Session, tables: Iterable[str]) -> dict[str, _Che
     """From the names of the files. Spark reads no file whose name starts with an underscore, so
     `_last_checkpoint` is of no use."""
     names: dict[tuple[str, int, int], list[str]] = defaultdict(list)
-    for glob in _globs({table: ["*.checkpoint.*"] for table in tables}):
+    # The first commit is asked for too, since the server logs an error if nothing matches.
+    for glob in _globs({table: [f"{{*.checkpoint.*,{0:020}.json}}"] for table in tables}):
         for path in _matches(session, glob):
-            if file := _LOG_FILE.fullmatch(unquote(path)):
+            file = _LOG_FILE.fullmatch(unquote(path))
+            if file and "checkpoint" in file["name"]:
                 key = normal_location(file["table"]), int(file["version"]), int(file["parts"] or 1)
                 names[key].append(file["name"])
     return {
@@ -119,7 +121,7 @@ def _versions_after(version: int) -> str:
 
 def _globs(patterns: Mapping[str, list[str]]) -> Iterator[str]:
     """One for each bucket or file system, for these patterns in each table's log."""
-    paths = defaultdict(list)
+    paths: dict[str, list[str]] = defaultdict(list)
     for table, own in patterns.items():
         root, path = _split(table)
         # Hadoop drops escapes inside braces. What `?` matches besides is told apart by its name.

@@ -8,6 +8,7 @@ from stevin.model import operations as op
 from stevin.model.relations import Check, Function, Relation, Schema, Table
 from stevin.model.state import Facts, properties_of
 from stevin.model.types import Column, Columns, walk
+from stevin.sql.dialects.spark_rewrite import keeps_definition
 
 _HIVE_NAME = re.compile(r"[a-z0-9_]{1,128}")
 _ABSOLUTE = re.compile(r"/|\w+:/")
@@ -31,30 +32,30 @@ def _objections(relation: Relation, operation: op.Operation, facts: Facts) -> It
         case op.SetRowFilter():
             yield _not_enforced("a row filter", "row_filters")
         case op.SetOwner():
-            yield "Spark cannot set an owner. Take it out of the spec."
+            yield _not_enforced("an owner", "owner")
         case op.SetTags() | op.UnsetTags() if isinstance(relation, Function):
             yield "Spark has no place for a function's tags."
         case op.Create(new) | op.Redefine(new):
             yield from _definition(new)
         case op.AddColumns(added):
             yield from _columns(tuple(column for _, column in added))
-        case op.SetType(path, kind):
-            yield from _columns((Column(path[-1], kind),))
+        case op.SetType(path, new_type):
+            yield from _columns((Column(path[-1], new_type),))
         case op.ClusterBy(_, True):
             yield _NO_AUTO_CLUSTERING
         case op.Rename(to):
             yield from _rename(relation, to, facts)
         case op.Rewrite(table):
             yield from _columns(table.columns)
-            yield from _rewrite(table)
+            yield from _rewrite(table, facts)
     if properties_of(relation).get("delta.appendOnly") == "true" and _removes_rows(operation):
         yield "the table is append-only. Set delta.appendOnly to false in an apply of its own."
 
 
 def _not_enforced(what: str, aspect: str) -> str:
     return (
-        f"Spark cannot enforce {what}. Take that out of the spec, and if another tool sees to "
-        f"it, say so in stevin.yml with `manage: {{{aspect}: false}}`."
+        f"Spark cannot enforce {what}. If another tool sees to that, say so in stevin.yml with "
+        f"`manage: {{{aspect}: false}}`."
     )
 
 
@@ -109,13 +110,20 @@ def _rename(relation: Relation, to: str, facts: Facts) -> Iterator[str]:
         )
 
 
-def _rewrite(table: Table) -> Iterator[str]:
+def _rewrite(table: Table, facts: Facts) -> Iterator[str]:
+    if table.partitioned_by and "clustering" in facts.features:
+        yield "Spark cannot partition a table that has been clustered. Make a new table."
     for column in table.columns:
         if column.identity and column.identity.always:
             yield (
                 f"a rewrite would have to insert the values of {column.name}, which Delta refuses "
                 "for an identity that is always generated. Add a new column with `using:` "
                 "and drop the old one, or make a new table."
+            )
+        if not keeps_definition(column):
+            yield (
+                f"a rewrite would lose the default, generation or text length of {column.name}, "
+                "since it holds a map whose keys are not text. Make a new table."
             )
     collections = [c for _, c in walk(table.columns) if c.type.name in ("array", "map")]
     for collection in collections:

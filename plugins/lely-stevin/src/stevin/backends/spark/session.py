@@ -14,7 +14,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, TypeVar
-from urllib.request import getproxies
+from urllib.request import getproxies, proxy_bypass
 
 from lely.errors import LelyError
 from stevin.backends.spark.address import Address
@@ -56,9 +56,11 @@ _AS_JSON = (
 _ERROR_CLASS = re.compile(r"\[([A-Z][A-Z0-9_.]{5,})\](?: \[\1\])?")
 #: These only wrap the error that says what went wrong.
 _WRAPPERS = ("TASK_WRITE_FAILED", "WRITE_JOB_FAILED")
+#: How the clients word a failure that is not the server's answer to a statement.
 _CONNECTION_LOST = re.compile(
-    r"RETRIES_EXCEEDED|INVALID_HANDLE|StatusCode\.UNAVAILABLE|transport error|NO_ACTIVE_SESSION"
-    r"|RESPONSE_ALREADY_RECEIVED|SparkContext was shut down|stopped SparkContext"
+    r"RETRIES_EXCEEDED|INVALID_HANDLE|NO_ACTIVE_SESSION|RESPONSE_ALREADY_RECEIVED"
+    r"|StatusCode\.(?!INTERNAL)|^\[(?!Internal)[A-Z][a-z]+ |transport error|h2 protocol error"
+    r"|SparkContext was shut down|stopped SparkContext"
 )
 
 
@@ -114,6 +116,8 @@ class Session:
         return self._watched(self._spark, work, cancelled)
 
     def _connect(self, cancelled: threading.Event) -> None:
+        if reason := _unreachable(self.address):
+            raise self._lose(reason)
         try:
             spark = _started(lambda: self._builder.remote(self.address.url).create())
             self._await(None, spark, cancelled)
@@ -238,14 +242,18 @@ def _started(work: Callable[[], T]) -> Future[T]:
 
 def _unreachable(address: Address) -> str | None:
     """Why it is certain that no server is there, if it is."""
+    host = address.host.strip("[]")
+    is_local = host in ("localhost", "127.0.0.1", "::1")
+    if getproxies() and not (is_local or proxy_bypass(host)):
+        return None  # a proxy may reach what we cannot
     try:
-        socket.create_connection((address.host.strip("[]"), address.port), QUIET_SECONDS).close()
+        socket.create_connection((host, address.port), QUIET_SECONDS).close()
     except ConnectionRefusedError:
         return "nothing listens there"
     except socket.gaierror:
-        return None if getproxies() else "its host name is not known"
+        return "its host name is not known"
     except OSError:
-        return None  # a proxy may reach what we cannot
+        pass  # it may only be slow
     return None
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from stevin.model import operations as op
 from stevin.model.sqltext import full_name, literal, quote
-from stevin.model.types import STRING, TEXTS, Column, DataType, everywhere, walk
+from stevin.model.types import STRING, TEXTS, Array, Column, DataType, Map, Struct, everywhere, walk
 
 #: By column, in lower case: its metadata in the table's log.
 StoredMetadata = Mapping[str, Mapping[str, Any]]
@@ -26,36 +26,50 @@ _OUTDATED = ("delta.columnMapping.", "delta.typeChanges", "EXISTS_DEFAULT")
 
 def rewrite_query(rewrite: op.Rewrite, stored: StoredMetadata) -> str:
     """`stored` adds what no spec says, such as the last number that an identity gave out."""
-    expressions = {c.column.lower(): c.expression for c in rewrite.conversions}
-    fields, values = [], []
-    for column in rewrite.table.columns:
-        name = column.name.lower()
-        fields.append(_field(column, stored.get(name, {})))
-        values.append(_value(column, expressions.get(name)))
+    columns = rewrite.table.columns
+    fields = [_field(c, stored.get(c.name.lower(), {})) for c in columns if _fits_json(c)]
     row = {"type": "struct", "fields": fields}
-    schema = json.dumps({"type": "array", "elementType": row, "containsNull": True})
+    schema = literal(json.dumps({"type": "array", "elementType": row, "containsNull": True}))
+    described = ", ".join(quote(c.name) if _fits_json(c) else _commented_null(c) for c in columns)
+    new = {c.column.lower(): f"{c.expression} AS " for c in rewrite.conversions}
+    values = ",\n  ".join(new.get(c.name.lower(), "") + quote(c.name) for c in columns)
     return (
-        f"SELECT inline(from_json('[]', {literal(schema)}))\n"
-        "UNION ALL SELECT\n  " + ",\n  ".join(values) + f"\nFROM {full_name(rewrite.table.name)}"
+        f"SELECT {described} FROM inline(from_json('[]', {schema}))\n"
+        f"UNION ALL SELECT\n  {values}\nFROM {full_name(rewrite.table.name)}"
     )
 
 
-def _value(column: Column, expression: str | None) -> str:
-    if expression is None:
-        return quote(column.name)
-    if column.type.children:  # this gives the fields their comments
-        expression = f"CAST({expression} AS {_nullable(_unsized(column)).sql()})"
-    return f"{expression} AS {quote(column.name)}"
+def keeps_definition(column: Column) -> bool:
+    """Where JSON cannot describe a column, a cast does, which can say only comments."""
+    is_plain = not (column.default or column.generated) and _unsized(column) == column
+    return is_plain or _fits_json(column)
+
+
+def as_queried(column: Column) -> Column:
+    """All that a query's schema can say of a column."""
+    return everywhere(
+        column, lambda c: replace(c, nullable=True, renamed_from=None, using=None, tags={})
+    )
+
+
+def _fits_json(column: Column) -> bool:
+    """from_json refuses a map whose keys are not text."""
+    maps = (inner.type for _, inner in walk([column]) if isinstance(inner.type, Map))
+    return all(kind.key.name in TEXTS for kind in maps)
+
+
+def _commented_null(column: Column) -> str:
+    holder = Struct([replace(as_queried(column), name="value")])
+    return f"CAST(NULL AS {holder.sql()}).value AS {quote(column.name)}"
 
 
 def _field(column: Column, stored: Mapping[str, Any]) -> dict[str, Any]:
-    is_sized = any(inner.type.name in ("char", "varchar") for _, inner in walk([column]))
     metadata = {key: value for key, value in stored.items() if not key.startswith(_OUTDATED)}
     metadata |= {
         "comment": column.comment,
         "CURRENT_DEFAULT": column.default,
         "delta.generationExpression": column.generated,
-        _SIZED_TYPE: _nullable(column).sql() if is_sized else None,
+        _SIZED_TYPE: None if _unsized(column) == column else column.type.sql(bare=True),
     }
     if identity := column.identity:
         metadata |= {
@@ -63,19 +77,24 @@ def _field(column: Column, stored: Mapping[str, Any]) -> dict[str, Any]:
             "delta.identity.step": identity.increment,
             "delta.identity.allowExplicitInsert": not identity.always,
         }
-    # from_json refuses some nested types. In a union, void becomes the other branch's type.
-    kind = "void" if column.type.children else _unsized(column).type.sql()
     return {
         "name": column.name,
-        "type": _JSON_NAMES.get(kind, kind),
+        "type": _json_type(_unsized(column).type),
         "nullable": True,
         "metadata": {key: value for key, value in metadata.items() if value is not None},
     }
 
 
+def _json_type(kind: DataType) -> object:
+    if isinstance(kind, Struct):
+        return {"type": "struct", "fields": [_field(field, {}) for field in kind.fields]}
+    if isinstance(kind, Array):
+        return {"type": "array", "elementType": _json_type(kind.element), "containsNull": True}
+    if isinstance(kind, Map):
+        types = {"keyType": _json_type(kind.key), "valueType": _json_type(kind.value)}
+        return {"type": "map", **types, "valueContainsNull": True}
+    return _JSON_NAMES.get(kind.name, kind.sql())
+
+
 def _unsized(column: Column) -> Column:
     return everywhere(column, lambda c: replace(c, type=STRING) if c.type.name in TEXTS else c)
-
-
-def _nullable(column: Column) -> DataType:
-    return everywhere(column, lambda c: replace(c, nullable=True)).type

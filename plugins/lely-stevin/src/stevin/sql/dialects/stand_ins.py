@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stevin.model.evolution import in_order
-from stevin.model.relations import Check, Key, Ref, Relation, Table, View
+from stevin.model.relations import Check, Key, Ref, Relation, Schema, Table, View
 from stevin.model.sqltext import dotted, quote, same_expression
 from stevin.model.state import digest
 from stevin.model.types import Path, altered, folded, walk
@@ -23,6 +23,7 @@ _KEPT = "deltaplan.kept."
 _PREFIX = f"{_KEPT}1."
 _KEY = f"{_PREFIX}key."
 _SCHEMA_TAG = f"{_PREFIX}hex."
+_SCHEMA_COMMENT = f"{_PREFIX}hexComment"
 
 
 def tag_properties(ref: Ref, column: str | None, tags: Mapping[str, str | None]) -> dict[str, str]:
@@ -64,9 +65,20 @@ def checked_paths(table: Table) -> Iterator[Path]:
             yield path
 
 
-def schema_tags(properties: Mapping[str, str]) -> dict[str, str | None]:
+def schema_comment_property(comment: str | None) -> dict[str, str]:
+    return {_SCHEMA_COMMENT: (comment or "").encode().hex()}
+
+
+def schema_with(schema: Schema, properties: Mapping[str, str]) -> Schema:
+    """With the tags, and any comment, that its properties hold."""
+
+    def text(digits: str | None) -> str:
+        return bytes.fromhex(digits or "").decode()
+
+    if _SCHEMA_COMMENT in properties:
+        schema = replace(schema, comment=text(properties[_SCHEMA_COMMENT]) or None)
     tags = _under(_SCHEMA_TAG, properties)
-    return {bytes.fromhex(k).decode(): bytes.fromhex(v or "").decode() for k, v in tags.items()}
+    return replace(schema, tags={text(key): text(value) for key, value in tags.items()})
 
 
 def without_stand_ins(stored: R) -> R:
@@ -80,8 +92,10 @@ def without_stand_ins(stored: R) -> R:
         tags=_under(_tag_prefix(None), properties),
         properties={k: v for k, v in properties.items() if not k.startswith(_KEPT)},
     )
-    if not isinstance(relation, Table):
-        return relation
+    return _with_table_parts(relation, properties) if isinstance(relation, Table) else relation
+
+
+def _with_table_parts(relation: Table, properties: Mapping[str, str | None]) -> Table:
     columns = relation.columns
     if any(name.startswith(f"{_PREFIX}column.") for name in properties):
         columns = tuple(replace(c, tags=_under(_tag_prefix(c.name), properties)) for c in columns)
