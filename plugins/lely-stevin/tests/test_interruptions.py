@@ -26,7 +26,7 @@ KEY = column("id", "int", nullable=False)
 PRIMARY = {"primary_key": ["id"]}
 
 
-def a_migration(site):
+def a_migration(site, grants=({"principal": "a", "privileges": ["select"]},)):
     """Leaves a target with rows, and specs that need every kind of work that can be half done."""
     link = {
         "foreign_key": {"columns": ["id"], "references": "main.s.t", "referenced_columns": ["id"]}
@@ -48,8 +48,7 @@ def a_migration(site):
         constraints=[PRIMARY],
         hooks={"after": "DELETE FROM main.s.t WHERE id = 2"},
     )
-    grants = [{"principal": "a", "privileges": ["select"]}]
-    site.table(ID, name="fresh", tags={"a": "b"}, grants=grants, seed=[{"id": 1}])
+    site.table(ID, name="fresh", tags={"a": "b"}, grants=list(grants), seed=[{"id": 1}])
 
 
 def end_state(site):
@@ -161,6 +160,30 @@ def test_locally_a_run_may_die_before_every_file_that_it_writes(local, monkeypat
     assert stop_at >= len(plan.steps)
 
 
+@pytest.mark.spark
+def test_a_saved_plan_that_is_stopped_after_every_step_ends_as_a_whole_run_does(site):
+    def stop(step):
+        if not isinstance(step.operation, op.RunSql):  # a hook runs until a later step notes it
+            raise Killed
+
+    a_migration(site, grants=())
+    plan, stops = site.plan(), 0
+    for _ in range(len(plan.steps)):
+        try:
+            api.apply(plan, site.backend, allow_destructive=True, observer=stop)
+            break
+        except Killed:
+            stops += 1
+    assert stops > 3
+    assert site.plan().empty, site.shown()
+    state = end_state(site)
+    assert (state["t"][1], state["fresh"][1]) == ([(1, 200, 3, 7)], [(1,)])
+    assert [c.name for c in state["t"][0].constraints] == ["t_pk", "unlisted"]
+    assert [c.name for c in state["child"][0].constraints] == ["child_id_fk"]
+    assert state["t"][0].columns[2].tags == {"unlisted": "yes"}
+
+
+@pytest.mark.spark
 def test_of_two_runs_one_gets_the_lock(site):
     site.configure(history_schema="main.meta")
     site.table(ID)
@@ -221,6 +244,7 @@ def a_run_to_undo(site):
     site.table(ID, column("n", "int", renamed_from="v"))
 
 
+@pytest.mark.spark
 def test_a_rollback_restores_rows_and_columns(site, project):
     a_run_to_undo(site)
     run = site.apply(allow_destructive=True).run_id

@@ -78,6 +78,7 @@ def test_one_edit_takes_only_its_own_steps(site, file, old, new, steps):
     site.apply(allow_destructive=file == "hide.yml")
 
 
+@pytest.mark.spark
 def test_comments_share_a_statement_but_a_struct_and_its_fields_do_not(site):
     def table(**comment):
         fields = [column(name, "int", **comment) for name in "xy"]
@@ -120,6 +121,7 @@ def test_what_a_spec_does_not_name_stays_unless_it_says_so(site):
     assert (site.live().grants, site.live().constraints) == ({}, ())
 
 
+@pytest.mark.spark
 def test_columns_change_at_any_depth_and_keep_their_values(site):
     site.table(
         ID, column("a", "array<struct<x:int,y:string>>"), column("m", "map<int,struct<v:float>>")
@@ -139,6 +141,7 @@ def test_columns_change_at_any_depth_and_keep_their_values(site):
     assert site.rows() == [(1, [{"z": 1, "w": None}, None], [(1, {"v": 1.5})]), (2, None, None)]
 
 
+@pytest.mark.spark
 def test_a_dropped_column_does_not_come_back_under_its_name(site):
     site.table(ID, column("v", "string"))
     site.apply()
@@ -164,6 +167,7 @@ def test_partitioning_and_clustering_turn_into_each_other(site):
     assert (site.live().partitioned_by, site.rows()) == ((), [(1, "a"), (2, None)])
 
 
+@pytest.mark.spark
 def test_a_renamed_table_keeps_its_rows_and_the_keys_to_it(site):
     def child(parent, key):
         link = {"columns": ["id"], "references": f"main.s.{parent}", "referenced_columns": [key]}
@@ -184,10 +188,11 @@ def test_a_renamed_table_keeps_its_rows_and_the_keys_to_it(site):
     site.apply()
 
     (link,) = site.live("child").constraints
-    assert (link.references, link.referenced_columns) == ("main.s.u", ("no",))
+    assert (link.references, link.referenced_columns) == (site.full("u"), ("no",))
     assert (site.live("t"), site.rows("u")) == (None, [(1,)])
 
 
+@pytest.mark.spark
 def test_the_order_of_columns_counts_only_when_asked(site):
     site.table(ID, column("a", "string"), column("b", "string"))
     site.apply()
@@ -198,6 +203,7 @@ def test_the_order_of_columns_counts_only_when_asked(site):
     assert site.rows() == [("b", 1, "a")]
 
 
+@pytest.mark.spark
 def test_hooks_run_around_a_change_and_only_then(site):
     site.table(ID, column("v", "string"))
     site.apply()
@@ -232,6 +238,7 @@ def test_a_hook_that_could_lose_rows_is_destructive(remote, sql, risk):
     assert [step.risk for step in remote.plan().steps if step.title == "AFTER hook"] == [risk]
 
 
+@pytest.mark.spark
 def test_a_seed_gets_defaults_identities_and_generated_values(site):
     columns = [
         column("id", "bigint", identity={"start": 10, "increment": 5}),
@@ -250,6 +257,7 @@ def test_a_seed_gets_defaults_identities_and_generated_values(site):
     assert site.rows() == [(10, 3, 6, "none")]
 
 
+@pytest.mark.spark
 def test_a_clone_keeps_the_table_as_it_was(site):
     site.table(ID, column("v", "string"))
     site.apply()
@@ -271,6 +279,7 @@ def test_a_table_that_was_there_is_claimed_first(site):
     site.apply()
 
 
+@pytest.mark.spark
 def test_an_aspect_that_is_left_to_another_tool_is_not_touched(site):
     site.table(column("id", "string", comment="Theirs"), comment="Theirs too")
     site.apply()

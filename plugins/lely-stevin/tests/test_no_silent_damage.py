@@ -31,7 +31,7 @@ CONVERSIONS = [
         date(2020, 1, 2),
         "TIMESTAMP '2020-01-02 03:04:05'",
     ),
-    ("string", "int", "'7'", 7, "'007'"),
+    pytest.param("string", "int", "'7'", 7, "'007'", marks=pytest.mark.spark),
     ("string", "date", "'2020-01-02'", date(2020, 1, 2), "'2020-01-02 late'"),
     ("int", "boolean", "1", True, "2"),
     (
@@ -69,6 +69,7 @@ def test_using_says_that_a_change_of_value_is_meant(site):
     assert values(site) == [13, 1]
 
 
+@pytest.mark.spark
 def test_using_runs_once_and_only_for_its_own_column(site):
     having(site, "decimal(10,2)", "12.50")
     cents = column("v", "int", using="cast(v * 100 as int)")
@@ -121,7 +122,13 @@ def test_a_using_that_ignores_its_column_needs_consent(site):
             "transform_values(v, (k, x) -> transform(x, y -> try_cast(coalesce(y, '0') as int)))",
             "map('k', array('x', NULL))",
         ),
-        ("array<string>", "array<int>", "filter(v, x -> x <> 'x')", "array('1', 'x')"),
+        pytest.param(
+            "array<string>",
+            "array<int>",
+            "filter(v, x -> x <> 'x')",
+            "array('1', 'x')",
+            marks=pytest.mark.spark,
+        ),
     ],
 )
 def test_a_using_that_makes_nulls_needs_consent(site, old, new, using, bad):
@@ -139,6 +146,7 @@ def test_a_using_that_makes_nulls_needs_consent(site, old, new, using, bad):
     site.apply(allow_destructive=True)
 
 
+@pytest.mark.spark
 def test_null_structs_stay_null_and_fields_go_by_name(site):
     having(site, "struct<a:int,b:int>", "named_struct('a', 1, 'b', 2)", "NULL")
     site.table(ID, column("v", "struct<b:string,a:string>"))
@@ -156,6 +164,7 @@ def test_null_structs_stay_null_and_fields_go_by_name(site):
     assert values(site) == [{"a": 1, "b": 2}, None]
 
 
+@pytest.mark.spark
 def test_using_may_read_renamed_and_dropped_columns(site):
     site.table(ID, column("first", "string"), column("last", "string"))
     site.apply()
@@ -195,6 +204,7 @@ def test_unlisted_constraints_grants_and_tags_outlive_a_change_of_type(site, new
     assert live.properties["team"] == "x"
 
 
+@pytest.mark.spark
 def test_a_renamed_primary_key_is_there_afterwards_with_the_keys_to_it(site):
     link = {"columns": ["id"], "references": site.full("t"), "referenced_columns": ["id"]}
     site.table(KEY, constraints=[{"primary_key": {"columns": ["id"], "name": "old"}}])
@@ -245,6 +255,7 @@ def test_a_drop_and_an_add_of_one_type_suggest_a_rename(site):
     assert "renamed_from: v" in site.shown()
 
 
+@pytest.mark.spark
 def test_a_new_column_comes_before_what_needs_it(site):
     having(site, "int", "1")
     site.table(ID, column("k", "int", nullable=False), cluster_by=["k"], seed=[{"id": 1, "k": 2}])
@@ -262,7 +273,7 @@ def test_a_rename_warns_of_the_view_that_reads_the_column(site):
 @pytest.mark.parametrize(
     ("maker", "dropper", "drops"),
     [
-        ("a", "a", True),
+        pytest.param("a", "a", True, marks=pytest.mark.spark),
         (None, None, True),
         ("a", "b", False),
         ("a", None, False),
@@ -281,6 +292,7 @@ def test_strict_mode_drops_only_this_projects_tables(site, maker, dropper, drops
     assert (site.live() is None) == drops
 
 
+@pytest.mark.spark
 def test_another_projects_table_is_not_taken_over(site):
     site.configure(name="a")
     having(site, "int", "1")
@@ -293,7 +305,7 @@ def test_another_projects_table_is_not_taken_over(site):
     "meddling",
     [
         op.SetComment("Theirs"),
-        op.SetTags(None, {"a": "b"}),
+        pytest.param(op.SetTags(None, {"a": "b"}), marks=pytest.mark.spark),
         op.SetProperties({"delta.appendOnly": "false"}),
         op.SetNullable(("id",), False),
     ],
@@ -350,6 +362,7 @@ def test_a_table_stays_readable_when_a_struct_loses_all_of_its_old_fields(site, 
     assert values(site) == [{"b": None}, None]
 
 
+@pytest.mark.spark
 def test_a_using_that_leaves_out_a_field_needs_consent(site):
     having(site, "struct<a:int,b:int>", "named_struct('a', 1, 'b', 2)")
     site.table(ID, column("v", "struct<a:string>", using="named_struct('a', cast(v.a as string))"))
