@@ -4,9 +4,11 @@ import json
 
 import pytest
 from stevin_kit.everything import write_everything
+from stevin_kit.meddling import killed_at
 from stevin_kit.sites import column
 
 from lely import testing
+from stevin.model import operations as op
 from stevin.step import Stevin
 
 ID = column("id", "int")
@@ -83,7 +85,8 @@ def test_the_small_commands(remote, warehouse, stevin, project):
 def test_the_step_keeps_the_contract(local):
     write_everything(local)
     context = testing.context(Stevin.Options(), root=local.root)
-    assert testing.check_no_state(Stevin, context)["tables.big"] == "main.s.big"
+    assert testing.check_plan(Stevin, context).outputs["tables.big"] == "main.s.big"
+    testing.check_no_state(Stevin, context)
     assert all(item.deployed for item in testing.check_overview(Stevin, context).items)
 
 
@@ -148,3 +151,19 @@ def test_a_plan_file_as_powershell_redirects_it(local, stevin, project, encoding
 def test_a_plan_overwrites_no_spec(local, stevin):
     local.table(ID)
     assert "not overwritten" in stevin("plan", "-o", "tables/t.yml", code=2).err
+
+
+def test_a_saved_plan_goes_on_after_a_stop_inside_a_table(site, project):
+    project.write("lely.yml", "steps: [{name: tables, uses: stevin}]")
+    site.table(ID, column("v", "int"))
+    site.apply()
+    site.insert("1, 12")
+    site.table(ID, column("cents", "bigint", renamed_from="v", using="v * 100"), comment="Money")
+    project.lely("plan", "-t", "dev", "-o", "plan.json")
+    killed_at(site, op.RenameColumn, "after")
+
+    site.run(op.SetComment("Theirs"))
+    assert "did not show" in project.lely("apply", "plan.json", "--yes", code=2).err
+    site.run(op.SetComment(None))
+    project.lely("apply", "plan.json", "--yes")
+    assert site.rows() == [(1, 1200)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from lely.model import is_covered
 from lely.toolkit.text import some
 from stevin import __version__
 from stevin.errors import StalePlan
@@ -22,10 +23,6 @@ class Approval(NamedTuple):
 
     fingerprint: str
     parts: tuple[str, ...]
-
-
-def is_covered(fresh: Approval, shown: Approval) -> bool:
-    return fresh.fingerprint == shown.fingerprint or set(fresh.parts) < set(shown.parts)
 
 
 def approval(diff: Diff, steps: Sequence[Step]) -> Approval:

@@ -23,6 +23,7 @@ def changes_of(plan: Plan, *, own_numbers: bool = True, verbose: bool = False) -
         if steps := steps_by_key.get(diff.key):
             tree = Tree(diff, steps).grow(first_change, own_numbers=own_numbers, verbose=verbose)
             hidden = () if verbose else (step.title for step in steps if step.bookkeeping)
+            approved = approval(diff, steps)
             yield Change(
                 diff.key,
                 diff.action,
@@ -35,7 +36,8 @@ def changes_of(plan: Plan, *, own_numbers: bool = True, verbose: bool = False) -
                 cost=_greatest_cost(steps),
                 verbose_detail=tuple(f"  · {title}" for title in hidden),
                 bookkeeping=_bookkeeping(diff, steps),
-                fingerprint=approval(diff, steps).fingerprint,
+                fingerprint=approved.fingerprint,
+                parts=approved.parts,
             )
         first_change += len(diff.changes)
 
