@@ -1,6 +1,6 @@
 """Plan and apply for data platforms."""
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 TYPE_CHECKING = False  # `lely --version` imports nothing, not even typing
 if TYPE_CHECKING:

@@ -73,7 +73,7 @@ def test_an_edited_plan_file_cannot_hide_a_loss(local, stevin, project):
 
 
 def test_the_small_commands(remote, warehouse, stevin, project):
-    assert stevin("version").out == stevin("--version").out == "stevin 1.0.0\n"
+    assert stevin("version").out == stevin("--version").out == "stevin 1.1.0\n"
     assert "targets" in stevin("schema", "project").json["properties"]
     remote.write("t.yml", {"table": "nowhere.s.t", "columns": [ID]})
     stevin("plan", code=5, error="nowhere does not exist")
