@@ -94,7 +94,8 @@ class _Handler(BaseHTTPRequestHandler):
         if reply is HANG_UP:
             self.close_connection = True
             return
-        body = b"" if reply.body is None else json.dumps(reply.body).encode()
+        body = b"" if reply.body is None else reply.body
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(reply.status)
         headers = {"Content-Type": "application/json", "Content-Length": len(body)}
         for name, value in (headers | reply.headers).items():

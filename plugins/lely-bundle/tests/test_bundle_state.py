@@ -70,7 +70,7 @@ def test_restore_leaves_a_bundle_alone_since_its_files_may_have_changed(app, dat
     with databricks.by_hand() as live:
         live["jobs.a"]["name"] = "By hand"
     databricks.calls()
-    assert "cannot undo its drift" in app.lely("restore", "--yes").out
+    assert "cannot undo its drift" in app.lely("restore", "--yes", code=3).out
     assert databricks.calls("deploy") == []
 
 

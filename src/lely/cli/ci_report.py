@@ -83,9 +83,11 @@ class CiReport:
             self.run.comment(comment_body(self.marker(kind, target), None, words))
 
     def _comment_plan(self, run: CiRun, plan: Plan, report: Report) -> None:
+        digest = plan.digest
+        run.set_output("plan-digest", digest)
         if not run.pull_request:
             return
-        digest, footer = plan.digest, _footer(run, plan.digest)
+        footer = _footer(run, digest)
         if plan.kind == "apply" and any(step.plan.destructive for step in plan.steps):
             footer += (
                 "\nFor `lely apply --reviewed`, the person who merges consents to this plan's "

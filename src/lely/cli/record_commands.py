@@ -15,6 +15,7 @@ from lely.render import listings
 from lely.toolkit.commands import command, to_json
 from lely.toolkit.flags import Debug, ListFormat, ListLook, Var
 from lely.toolkit.targets import parse_variables
+from lely.toolkit.text import one_line
 
 
 def history(
@@ -78,6 +79,9 @@ def projects(
     target: Annotated[
         str | None, typer.Option("--target", "-t", help="Only those that have this target.")
     ] = None,
+    paths: Annotated[
+        bool, typer.Option("--paths", help="Print only each folder, for a loop in a script.")
+    ] = False,
     look: ListFormat = ListLook.rich,
     debug: Debug = False,
 ) -> None:
@@ -86,5 +90,7 @@ def projects(
         listed = api.projects(folder, changed_since=changed_since, target=target)
         if look is ListLook.json:
             terminal.document(to_json(listed))
+        elif paths:
+            terminal.document("".join(f"{one_line(project.path)}\n" for project in listed))
         else:
             terminal.show(listings.projects(listed))

@@ -128,6 +128,9 @@ class CiRun(ABC):
             except OSError as error:
                 raise LelyError(f"cannot write the job's summary: {error.strerror}") from None
 
+    def set_output(self, name: str, value: str) -> None:  # noqa: B027  (most systems have none)
+        """Hand one line to the job's later steps."""
+
     def find_comment(self, pull_request: int, first_line: str) -> Comment | None:
         """Anyone can post a marker, so the author must be us too."""
         for comment in self.comments(pull_request):

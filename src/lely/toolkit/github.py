@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from lely.toolkit import http
 from lely.toolkit.ci_run import ARTIFACT_PREFIX, MAX_ARTIFACT_BYTES, CiRun, Comment, Merge, field_at
+from lely.toolkit.text import one_line
 
 #: GitHub's limits are the tightest, so they serve for every system.
 COMMENT_BYTES = 60_000
@@ -96,6 +97,11 @@ class ActionsRun(CiRun):
     def summary_file(self) -> Path | None:
         path = self.env.get("GITHUB_STEP_SUMMARY")
         return Path(path) if path else None
+
+    def set_output(self, name: str, value: str) -> None:
+        if path := self.env.get("GITHUB_OUTPUT"):
+            with Path(path).open("a", encoding="utf-8") as file:
+                file.write(f"{name}={one_line(value)}\n")
 
     def comments(self, pull_request: int) -> Iterator[Comment]:
         try:
