@@ -9,7 +9,7 @@ trigger: [main]
 schedules:
   - cron: "17 3 * * *"
     branches: {include: [main]}
-    always: true
+    always: "true"
 
 parameters:
   - {name: project, displayName: The folder of the project to plan again, type: string, default: .}
