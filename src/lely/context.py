@@ -46,6 +46,8 @@ class Context(Generic[OptionsT]):
     connection: Connection | None = None
     #: The step's `uses`, as the config has it.
     uses: str = ""
+    #: What the later steps that link to this one answered to `lely_contribute`.
+    contributions: tuple[object, ...] = ()
 
     @property
     def workspace(self) -> "WorkspaceClient":

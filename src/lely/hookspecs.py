@@ -37,6 +37,8 @@ class StepFlags:
     nothing_to_list: str | None = None
     #: The words to show if it has no `destroy`.
     nothing_to_destroy: str | None = None
+    #: Why it cannot undo drift, although its `reconcile` can explain it.
+    cannot_restore: str | None = None
 
 
 @hookspec(firstresult=True)
@@ -65,6 +67,22 @@ def lely_validate(options: Any, root: Path) -> None:
 @hookspec(firstresult=True)
 def lely_plan(ctx: Context[Any]) -> StepPlan:
     """What `lely_apply` would do now. It changes nothing, and may run on a thread. Required."""
+
+
+@hookspec(firstresult=True)
+def lely_contribute(ctx: Context[Any]) -> object:
+    """What this step asks of the earlier step that it links to. Only a marked method fills this.
+
+    The answer is in that step's `ctx.contributions` whenever it is planned for an apply, even if
+    this step is left out of the run. An option that is not known by then is None.
+    """
+
+
+@hookspec(firstresult=True)
+def lely_preflight(ctx: Context[Any], plan: StepPlan) -> None:
+    """Raise if the plan is sound, but cannot be applied here and now. Only a marked method fills
+    this. It is called before the run's first change, on the steps that are not waiting.
+    """
 
 
 @hookspec(firstresult=True)

@@ -398,11 +398,19 @@ class Difference:
     cause: Cause
     summary: str = ""
     detail: tuple[str, ...] = ()
+    _: KW_ONLY
+    diffs: tuple[TextDiff, ...] = ()
 
     if TYPE_CHECKING:
 
         def __init__(
-            self, key: str, cause: Cause, summary: str = "", detail: Iterable[str] = ()
+            self,
+            key: str,
+            cause: Cause,
+            summary: str = "",
+            detail: Iterable[str] = (),
+            *,
+            diffs: Iterable[TextDiff] = (),
         ) -> None: ...
 
     def __post_init__(self) -> None:
@@ -410,6 +418,7 @@ class Difference:
         _require(self.cause in CAUSES, f"Difference.cause is one of {', '.join(CAUSES)}")
         _require(isinstance(self.summary, str), "Difference.summary must be text")
         _freeze(self, "detail", str)
+        _freeze(self, "diffs", TextDiff)
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,7 @@ Written = Mapping[str, Any] | None
 READS: Reads = (
     ("bundle", "plan"),
     ("bundle", "summary"),
+    ("workspace", "get-status"),
     ("current-user", "me"),
     ("auth", "describe"),
     ("--version",),

@@ -45,7 +45,7 @@ def step_drift(session: Session, state: StepState) -> StepDrift:
 
 def _unexplained(change: Change) -> Difference:
     cause: Cause = "missing" if change.action == "create" else "unknown"
-    return Difference(change.key, cause, change.summary, change.detail)
+    return Difference(change.key, cause, change.summary, change.detail, diffs=change.diffs)
 
 
 def restore_plan(session: Session, state: StepState) -> tuple[StepPlan | Skip, tuple[str, ...]]:
@@ -62,6 +62,8 @@ def restore_plan(session: Session, state: StepState) -> tuple[StepPlan | Skip, t
         and change.action not in (*DESTRUCTIVE_ACTIONS, "run")
     )
     left = len(state.plan.changes) - len(changes)
+    if changes and (reason := state.step.provider.flags.cannot_restore):
+        return Skip(f"it cannot undo its drift: {reason}"), tuple(change.key for change in changes)
     if changes and left and not state.step.provider.flags.selective:
         why = f"it cannot undo its drift without also making {count(left, 'other change')}"
         return Skip(why), tuple(change.key for change in changes)

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 
@@ -63,6 +64,7 @@ class Run:
         if not self.is_destroy:
             self.session.check_settings(self.active, with_env=True)
             self._check_programs()
+            self._preflight()
         self._get_consent(self.plan)
 
     def carry_out(self, lock: Lock) -> None:
@@ -137,6 +139,13 @@ class Run:
                         raise ProcessError(f"step '{step.name}': cannot run '{name}': {why}")
             if self.approved[step.name].plan.changes and programs != ("databricks",):
                 return
+
+    def _preflight(self) -> None:
+        for step in self.active:
+            state = self.fresh.get(step.name)
+            if state and not state.not_ready and step.provider.has("lely_preflight"):
+                with self._blaming(step):
+                    self.session.call(state, partial(step.provider.preflight, plan=state.plan))
 
     @contextmanager
     def _blaming(self, step: ProjectStep) -> Iterator[None]:

@@ -3,10 +3,11 @@
 import json
 import os
 import subprocess
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NoReturn, TypeVar
 
 from lely import process
@@ -16,6 +17,7 @@ from lely.engine import hook_results
 from lely.engine.masked import recorded_value
 from lely.engine.observer import Observer
 from lely.engine.records import Workspace
+from lely.engine.selection import with_sources
 from lely.errors import LelyError, Problems, Refused, did_you_mean, raise_all
 from lely.model import Finding, Linked, Outputs, Secret, StepPlan
 from lely.project.extension_guard import AfterApplied
@@ -166,6 +168,8 @@ class Session:
         try:
             options, state.secrets = self._options(state)
             state.ctx = self._context(step, options, purpose)
+            if purpose == "apply":
+                state.ctx = replace(state.ctx, contributions=tuple(self._contributions(step)))
             state.plan = self.call(
                 state,
                 lambda ctx: hook_results.checked_plan(
@@ -178,13 +182,53 @@ class Session:
         self.set_outputs(state, state.plan.outputs)
         return state
 
-    def _options(self, state: StepState) -> tuple[Any, list[str]]:
-        values = {step_input.source: value for step_input, value in state.inputs.items()}
+    def _contributions(self, step: ProjectStep) -> Iterator[object]:
+        """`--only`, `--skip` and `--from` play no part here, so none of them can drop a demand."""
+        for later in self.project.steps:
+            links = (given for given in later.inputs if given.output is None)
+            if not (later.provider.has("lely_contribute") and later.runs_for(self.target)):
+                continue
+            if any(link.step == step.name for link in links):
+                ctx = self._context(later, self._early_options(later, step), "apply")
+                yield self.call(StepState(later, {}, ctx), later.provider.contribute)
+
+    def _early_options(self, later: ProjectStep, step: ProjectStep) -> SimpleNamespace:
+        """The later step's options, as far as they are known when `step` is planned."""
+        planned = with_sources(step.sources, self.project.steps)
+        values = {
+            given.source: value
+            for given in later.inputs
+            if given.step in planned and given.output
+            if (value := self._value(given)) is not UNKNOWN
+        }
+
+        def link(name: str, node: Node) -> NoReturn:
+            raise node.error("a linked step is not planned yet")
+
+        options = {}
+        for key, option in later.provider.options.fields.items():
+            node, reader = later.written.value.get(key), OptionReader(self.project.root, link)
+            try:
+                value = option.default
+                if node:
+                    value = reader.read(option.shape, self._filled(node, values, reader))
+            except KeyError:  # it takes from a step that is not planned yet
+                value = None
+            options[option.name] = None if reader.problems else value
+        return SimpleNamespace(**options)
+
+    def _filled(self, written: Node, values: Mapping[str, Any], reader: OptionReader) -> Node:
+        """`values` has what the step takes from other steps."""
 
         def answer(reference: Reference, node: Node) -> Any:
             if reference.kind == "steps":
                 return values[reference.text.removeprefix("steps.")]
             return self._setting(reference, node)
+
+        return fill(written, lambda node, _: answered(node, answer), reader.problems)
+
+    def _options(self, state: StepState) -> tuple[Any, list[str]]:
+        values = {step_input.source: value for step_input, value in state.inputs.items()}
 
         def link(name: str, node: Node) -> Linked:
             if name not in values:
@@ -195,7 +239,7 @@ class Session:
             return Linked(name, source.step.uses, source.ctx.options, dict(source.outputs), later)
 
         reader = OptionReader(self.project.root, link)
-        filled = fill(state.step.written, lambda node, _: answered(node, answer), reader.problems)
+        filled = self._filled(state.step.written, values, reader)
         options = reader.read(state.step.provider.options, filled)
         raise_all(reader.problems)
         return options, [secret.reveal() for secret in reader.secrets]

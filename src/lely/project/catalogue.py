@@ -78,8 +78,9 @@ def describe(uses: str, provider: Provider | LelyError) -> PluginInfo:
         "apply": "lely_apply",
         "destroy": "lely_destroy",
         "status": "lely_overview",
-        "restore": "lely_reconcile",
     }
+    if not provider.flags.cannot_restore:
+        hooks["restore"] = "lely_reconcile"
     can = [command for command, hook in hooks.items() if provider.has(hook)]
     doc = inspect.cleandoc(provider.cls.__doc__ or "").partition("\n\n")[0].replace("\n", " ")
     return PluginInfo(uses, doc, options, outputs, can)

@@ -28,6 +28,8 @@ StepHook: TypeAlias = Literal[
     "lely_programs",
     "lely_validate",
     "lely_plan",
+    "lely_contribute",
+    "lely_preflight",
     "lely_apply",
     "lely_plan_destroy",
     "lely_destroy",
@@ -88,6 +90,12 @@ class Provider:
 
     def plan(self, ctx: Context[Any]) -> object:
         return self._call("lely_plan", ctx=ctx)
+
+    def contribute(self, ctx: Context[Any]) -> object:
+        return self._call("lely_contribute", ctx=ctx)
+
+    def preflight(self, ctx: Context[Any], plan: StepPlan) -> None:
+        self._call("lely_preflight", ctx=ctx, plan=plan)
 
     def apply(self, ctx: Context[Any], plan: StepPlan) -> object:
         return self._call("lely_apply", ctx=ctx, plan=plan)

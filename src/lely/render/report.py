@@ -302,4 +302,6 @@ def _difference(difference: Difference) -> Row:
     sign, tone, words = _CAUSES[difference.cause]
     summary, key = difference.summary, difference.key
     what = summary if key in summary else f"{key}: {summary}".removesuffix(": ")
-    return Row(sign, f"{words}: {what}", tone, key=key, detail=difference.detail)
+    return Row(
+        sign, f"{words}: {what}", tone, key=key, detail=difference.detail, diffs=difference.diffs
+    )
