@@ -7,6 +7,7 @@ import pytest
 from benchmarks.harness import peer
 from fabric_kit.items import PEER, SAMPLE
 from fabric_kit.server import WORKSPACE
+from test_fabric_cicd_files import check_paths, write_paths
 
 
 @pytest.mark.skipif(not SAMPLE.is_dir(), reason="the sample workspace is absent")
@@ -20,3 +21,11 @@ def test_fabric_cicd_publishes_the_sample(site, fabric):
         "DefaultCaseInsensitive.Warehouse": "unchecked",
         "WithSchema.Lakehouse": "unknown",
     }
+
+
+def test_fabric_cicd_reads_the_json_paths_as_we_do(site, fabric):
+    fabric.page = 100
+    write_paths(site)
+    python = peer("fabric-cicd==1.4.0", "python")
+    site.project.run(python, PEER, "fabric_cicd", fabric.url, WORKSPACE, site.root)
+    check_paths(fabric)

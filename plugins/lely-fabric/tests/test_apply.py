@@ -25,8 +25,9 @@ def test_only_what_differs_is_shown_and_sent(site, fabric):
     site.notebook("Data/Deep/Orders", "a = 1\nb = 3")
     (change,) = site.plan().values()
     assert not change["destructive"]
-    assert change["detail"][0] == "notebook-content.py: changed"
-    assert change["detail"][-2:] == ["-b = 2", "+b = 3"]
+    assert change["detail"] == ["notebook-content.py: changed"]
+    (diff,) = change["diffs"]
+    assert (diff["before"][-5:], diff["after"][-5:]) == ("b = 2", "b = 3")
     fabric.requests.clear()
     site.apply()
     assert calls(fabric) == [("POST", "updateDefinition")]
@@ -234,15 +235,6 @@ def test_validate_checks_the_files_with_no_workspace(site, fabric):
     site.parameters(find_replac=[])
     assert "parameter.yml:2" in site.project.lely("validate", code=1).err
     assert not fabric.requests
-
-
-def test_swapped_names_block_the_plan(site):
-    site.notebook("A")
-    site.notebook("B")
-    site.apply()
-    site.notebook("A", displayName="B")
-    site.notebook("B", displayName="A")
-    assert "take two applies" in site.lely("plan", code=1).err
 
 
 @pytest.mark.parametrize(

@@ -184,4 +184,4 @@ def test_the_cause_follows_from_which_side_changed(deployed, source, live):
     changed = tuple(any(side[n] != deployed[n] for n in differing) for side in (source, live))
     causes = {(True, True): "both", (True, False): "source", (False, True): "target"}
     assert verdict.cause == causes.get(changed)
-    assert bool(verdict.change and verdict.change.destructive) == (verdict.cause == "both")
+    assert bool(verdict.change and verdict.change.destructive) == changed[1]

@@ -97,7 +97,7 @@ def test_a_variable_is_filled_in_at_any_depth_and_hidden_however_it_is_quoted(si
         ({"extend": "a\0b"}, "control character"),
         ({"spark_pool": [{"instance_pool_id": "", "replace_value": {}}]}, "may not be empty"),
         (
-            {"key_value_replace": [{"find_key": "$..b", "replace_value": {"PROD": 1}}]},
+            {"key_value_replace": [{"find_key": "$.`len`", "replace_value": {"PROD": 1}}]},
             "find_key cannot be used",
         ),
     ],
@@ -161,7 +161,7 @@ def test_an_item_that_a_rule_still_uses_is_not_deleted(site):
 def test_an_id_from_the_source_workspace_is_pointed_out(site):
     site.item("Lake.Lakehouse", logical_id="89986de7-a958-b3c0-43b6-db50d9e46ba2")
     site.notebook("N", "d9e46ba2-db50-43b6-b3c0-a95889986de7")
-    assert "N.Notebook seems to hold the ID that Lake.Lakehouse" in site.lely("plan").out
+    assert "seems to hold the ID that Lake.Lakehouse" in site.lely("plan").out
 
 
 def test_a_type_matches_in_any_case_and_a_rule_that_covers_nothing_is_pointed_out(site, fabric):

@@ -14,7 +14,7 @@ from lely.errors import LelyError, raise_all
 from lely.toolkit.masking import mask
 from lely.toolkit.threads import each
 from lely_fabric import parts
-from lely_fabric.model import Begun, Deployed, LiveItem, Record, SourceItem, Verdict
+from lely_fabric.model import Begun, Deployed, LiveItem, Record, Reference, SourceItem, Verdict
 from lely_fabric.service import WORKERS, FabricError
 from lely_fabric.workspace import Workspace
 
@@ -42,10 +42,15 @@ class Deployment:
         """Drop the records of items that are neither in the source nor ours to delete."""
         kept = {item.identity for item in self.source.values()}
         kept |= {verdict.recorded_as for verdict in verdicts if verdict.recorded_as}
-        self.state.items = {at: past for at, past in self.state.items.items() if at in kept}
+        self.state.items = {
+            identity: record for identity, record in self.state.items.items() if identity in kept
+        }
 
     def deploy(self, verdicts: Sequence[Verdict]) -> None:
         self._make_folders(self.source[verdict.key].folder for verdict in verdicts)
+        # Names are freed first, then IDs are made, and only then is anything sent that needs them.
+        aside = [replace(verdict, after=()) for verdict in verdicts if verdict.steps_aside]
+        self._in_order(aside, self._step_aside)
         empty = [replace(verdict, after=()) for verdict in verdicts if verdict.hollow]
         self._in_order(empty, self._create_empty)
         self._in_order(verdicts, self._send)
@@ -112,14 +117,18 @@ class Deployment:
         """Note the intent, so that the next run knows this work for ours if this one dies."""
         assert verdict.goal and verdict.change
         item, records = self.source[verdict.key], self.state.items
-        values = {t: self.ids.get(to.key, t) for t, to in item.references.items()}
+        values = {
+            token: self.ids.get(reference.key, token)
+            for token, reference in item.references.items()
+        }
         goal = replace(verdict.goal, values=values)
         before = records.get(item.identity) or records.get(verdict.recorded_as or "")
         if verdict.key not in self.ids:
             before = replace(goal, source="")
         elif before is None:  # someone else's, until it is overwritten
             before = replace(goal, source="", seen="", owned=False)
-        change = altered(verdict.change, detail=tuple(map(mask, verdict.change.detail)))
+        detail = tuple(map(mask, verdict.change.detail))
+        change = altered(verdict.change, detail=detail, diffs=(), warnings=())
         self.record(verdict, replace(before, begun=Begun(change, goal, verdict.hollow)))
 
     def _failed(self, verdict: Verdict, error: LelyError) -> None:
@@ -130,6 +139,11 @@ class Deployment:
         elif record and isinstance(error, FabricError):  # it certainly was not created
             del self.state.items[identity]
 
+    def _step_aside(self, verdict: Verdict) -> Record:
+        item = self.source[verdict.key]
+        self.workspace.rename(self.ids[item.key], item.temporary_name)
+        return self.state.items[item.identity]
+
     def _create_empty(self, verdict: Verdict) -> Record:
         item = self.source[verdict.key]
         self.ids[item.key] = self.workspace.create(item, {})
@@ -139,46 +153,53 @@ class Deployment:
     def _send(self, verdict: Verdict) -> Record:
         assert verdict.goal
         item, workspace = self.source[verdict.key], self.workspace
-        values = {
-            token: workspace.attribute(self.source[to.key].type, self.ids[to.key], to.attribute)
-            for token, to in item.references.items()
-        }
+        values = {token: self._value_of(reference) for token, reference in item.references.items()}
         definition = parts.filled(item.parts, values)
         if verdict.id and item.type == "Environment":
             workspace.wait_for_publish(verdict.id)
+        is_confirmed = True
         if item.key not in self.ids:
-            self._create(item, definition)
+            is_confirmed = self._create(item, definition)
         elif verdict.hollow or "definition" in verdict.aspects:
-            workspace.define(self.ids[item.key], item.type, definition)
+            is_confirmed = workspace.define(self.ids[item.key], item.type, definition)
         item_id = self.ids[item.key]
         if "name" in verdict.aspects or "description" in verdict.aspects:
             workspace.relabel(item_id, item)
         if "folder" in verdict.aspects:
             workspace.move(item_id, item.folder)
         is_sent = verdict.id is None or "definition" in verdict.aspects
-        seen = self._read_back(item, values) if is_sent else verdict.goal.seen
+        seen = verdict.goal.seen
+        if is_sent:
+            # Unconfirmed, the old definition may be read back, and would pass for the new one.
+            seen = self._read_back(item, values) if is_confirmed else ""
         if is_sent or "setup" in verdict.aspects or verdict.resumed:
             workspace.set_up(item_id, item)
         self.log(f"{item.key}: {'updated' if verdict.id else 'created'}")
         return replace(verdict.goal, id=item_id, seen=seen, values=values)
 
-    def _create(self, item: SourceItem, definition: parts.Parts) -> None:
+    def _value_of(self, reference: Reference) -> str:
+        item_type, item_id = self.source[reference.key].type, self.ids[reference.key]
+        return self.workspace.attribute(item_type, item_id, reference.attribute)
+
+    def _create(self, item: SourceItem, definition: parts.Parts) -> bool:
+        """Returns whether Fabric confirmed the definition."""
         eventhouse = f"{item.name}.Eventhouse"
+        # Fabric makes a database under the name of each new eventhouse.
         is_default = item.type == "KQLDatabase" and eventhouse in self.source
-        if is_default and (item_id := self.workspace.default_database(item.name)):
+        if is_default and (item_id := self.workspace.find(item.type, item.name)):
             self.ids[item.key] = item_id
-            self.workspace.define(item_id, item.type, definition)
             self.workspace.relabel(item_id, item)
-        else:
-            self.ids[item.key] = self.workspace.create(item, definition)
+            return self.workspace.define(item_id, item.type, definition)
+        self.ids[item.key] = self.workspace.create(item, definition)
+        return True
 
     def _read_back(self, item: SourceItem, values: Mapping[str, str]) -> str:
         """What Fabric made of the definition, so that no rewrite of its own is taken for drift."""
         if not (item.parts and self.store):
             return ""
         live = LiveItem(item.type, item.name, id=self.ids[item.key])
-        found = self.workspace.with_definition(live, item.parts).parts
-        return "" if found is None else parts.fingerprint(parts.normal(found), values)
+        deployed = self.workspace.with_definition(live, item.parts).parts
+        return "" if deployed is None else parts.fingerprint(parts.normal(deployed), values)
 
 
 def _depth(path: str) -> int:

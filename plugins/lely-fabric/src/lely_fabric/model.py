@@ -11,6 +11,7 @@ from lely_fabric.parts import Parts, digest, normal
 
 #: A way in which an item can differ. `setup` is what is done to it after its definition is sent.
 Aspect: TypeAlias = Literal["name", "description", "folder", "definition", "setup"]
+LABELS: tuple[Aspect, ...] = ("name", "description", "folder")
 
 
 def token(identity: str, attribute: str) -> str:
@@ -57,10 +58,28 @@ class SourceItem(Named, frozen=True):
     private: frozenset[str] = frozenset()
     #: Why it cannot be deployed.
     problems: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    #: The lines that hold such a value, with the value masked.
+    secret_lines: tuple[str, ...] = ()
+    #: Whether a rule with an environment variable covers it, even if that rule matches nothing.
+    under_secret_rule: bool = False
+    #: The name in its files, where the option `names` gives it another.
+    source_name: str = ""
+    #: Left out by `select` or `exclude`. Other items may still refer to it.
+    excluded: bool = False
+
+    @property
+    def source_key(self) -> str:
+        return f"{self.source_name or self.name}.{self.type}"
 
     @property
     def identity(self) -> str:
-        return f"{self.logical_id}.{self.type}" if self.logical_id else self.key
+        return f"{self.logical_id}.{self.type}" if self.logical_id else self.source_key
+
+    @property
+    def temporary_name(self) -> str:
+        """What it is called while names are swapped. A later run finds it by this."""
+        return f"lely_{self.token('name').replace('-', '')}"
 
     @property
     def digest(self) -> str:
@@ -97,6 +116,14 @@ class Record(Named, frozen=True, omit_defaults=True):
     owned: bool = True
     #: Written before a change is sent, and cleared once it is complete.
     begun: "Begun | None" = None
+    secret_lines: tuple[str, ...] = ()
+    source_name: str = ""
+    #: The shortcuts that the source had, as PATH/NAME.
+    shortcuts: tuple[str, ...] = ()
+
+    @property
+    def source_key(self) -> str:
+        return f"{self.source_name or self.name}.{self.type}"
 
     def same_source(self, other: "Record | None") -> bool:
         fields = ("name", "description", "folder", "source", "setup")
@@ -110,6 +137,13 @@ class Begun(Struct, frozen=True):
     hollow: bool = False
 
 
+def history(record: Record | None) -> list[Record]:
+    """What was deployed, and what an unfinished run may have made of it."""
+    if record is None:
+        return []
+    return [record, record.begun.goal] if record.begun else [record]
+
+
 class Deployed(Struct):
     """The stored state."""
 
@@ -121,7 +155,7 @@ class Deployed(Struct):
 
 class Verdict(Struct, frozen=True, omit_defaults=True):
     key: str
-    #: None for an item that is in sync.
+    #: None for an item that is in sync, or excluded.
     cause: Cause | None
     summary: str = ""
     #: What `apply` does about it.
@@ -140,3 +174,8 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     hollow: bool = False
     #: Whether an earlier run began the change.
     resumed: bool = False
+    #: Whether it first takes its temporary name, so that another item can take its present one.
+    steps_aside: bool = False
+    #: Whether what is in the workspace is saved before the change.
+    needs_copy: bool = False
+    excluded: bool = False

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from lely_fabric import parts
-from lely_fabric.model import LiveItem, Record, SourceItem
+from lely_fabric import kinds, parts
+from lely_fabric.model import LiveItem, Record, SourceItem, history
 
 Records = Mapping[str, Record]
 
@@ -23,10 +23,10 @@ class Pair:
 
     @cached_property
     def values(self) -> dict[str, str]:
-        return {t: self.known[t] for t in self.item.references if t in self.known}
+        return {token: self.known[token] for token in self.item.references if token in self.known}
 
     @cached_property
-    def source(self) -> str:
+    def digest(self) -> str:
         return self.item.digest
 
     @cached_property
@@ -34,18 +34,30 @@ class Pair:
         return parts.normal(parts.filled(self.item.parts, self.values))
 
     @cached_property
-    def found(self) -> parts.Parts | None:
+    def deployed(self) -> parts.Parts | None:
         return None if not self.live or self.live.parts is None else parts.normal(self.live.parts)
+
+    @property
+    def is_namesake(self) -> bool:
+        """Under another ID it may be someone else's item, which only has the name of ours."""
+        return bool(self.record and self.live and self.record.id not in (None, self.live.id))
+
+    @cached_property
+    def is_as_deployed(self) -> bool:
+        """Whether nobody has changed its definition since lely sent it."""
+        if self.record is None or self.deployed is None:
+            return False
+        return _is_untouched(self.record, self.deployed, self.known)
 
     @property
     def same_definition(self) -> bool:
         """Whether it is as the source says, or as Fabric stored this very source."""
-        if self.found is None:
+        if self.deployed is None:
             return False
-        return self.found == self.wanted or (
+        return self.deployed == self.wanted or (
             self.record is not None
             and (self.record.source, self.record.seen)
-            == (self.source, parts.fingerprint(self.found, self.values))
+            == (self.digest, parts.fingerprint(self.deployed, self.values))
         )
 
 
@@ -54,16 +66,19 @@ def paired(
 ) -> list[Pair]:
     """An item is found by the ID that it was given, else by a name that it had or has."""
     identities = {item.identity for item in source}
-    spare = {record.key: at for at, record in records.items() if at not in identities}
+    spare = {
+        record.key: identity for identity, record in records.items() if identity not in identities
+    }
     known: dict[str, str] = {}
     pairs = []
     for item in source:
-        at = item.identity if item.identity in records else spare.get(item.key)
-        pairs.append(Pair(item, at, records[at] if at else None, known=known))
+        identity = item.identity if item.identity in records else spare.get(item.key)
+        pairs.append(Pair(item, identity, records[identity] if identity else None, known=known))
     free = {live.id: live for live in workspace}
     ids = {live.key: live.id for live in workspace}
     for candidates in (
         [pair.record.id if pair.record else None for pair in pairs],
+        [ids.get(f"{pair.item.temporary_name}.{pair.item.type}") for pair in pairs],
         [ids.get(pair.record.key) if pair.record else None for pair in pairs],
         [ids.get(pair.item.key) for pair in pairs],
     ):
@@ -85,8 +100,29 @@ def departed(
     free = {live.id: live for live in workspace if live.id not in taken}
     ids = {live.key: live.id for live in workspace}
     recorded = {record.id for record in records.values()}
-    for at, record in records.items():
+    for identity, record in records.items():
         namesake = ids.get(record.key)
         live = free.get(record.id or "") or (namesake not in recorded and free.get(namesake or ""))
-        if live and at not in kept:
-            yield at, live
+        if live and identity not in kept:
+            yield identity, live
+
+
+def is_ours(record: Record, live: LiveItem, known: Mapping[str, str]) -> bool:
+    """A restore or a killed run records no ID, so a namesake counts if it holds what was sent."""
+    if record.id == live.id:
+        return record.owned
+    if live.parts is None or live.type in kinds.HOLD_DATA:
+        return record.id is None
+    return record.owned and _is_untouched(record, parts.normal(live.parts), known)
+
+
+def _is_untouched(record: Record, deployed: parts.Parts, known: Mapping[str, str]) -> bool:
+    if record.id is None and record.begun and record.begun.hollow:
+        return True  # the run died as Fabric made the empty item, so nothing was read back
+    for past in history(record):
+        # An item that it refers to may have been created again since, under a new ID.
+        current = {token: known.get(token, value) for token, value in past.values.items()}
+        for values in (past.values, current):
+            if parts.fingerprint(deployed, values) in (past.seen, past.source):
+                return True
+    return False

@@ -1,19 +1,12 @@
-"""The files of a definition: as text, without what Fabric rewrites, as a digest and as a diff."""
+"""The files of a definition: as text, without what Fabric rewrites, and as a digest."""
 
-import copy
 import hashlib
-import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import reduce
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import msgspec
-import yaml
-
-from lely.toolkit.masking import mask
 
 #: Content by path, from the item's folder.
 Parts: TypeAlias = Mapping[str, bytes]
@@ -31,9 +24,6 @@ _OWN_WORKSPACE = re.compile(
     rf'((?:"workspaceId|"workspace|"default_lakehouse_workspace_id)\\*"\s*:\s*\\*"'
     rf'|\bworkspaceId\s*=\s*"){ZERO}'
 )
-_DIFF_LINES, _DIFF_WIDTH = 60, 200
-#: difflib's time grows with the lines times the changed lines. This much takes about a second.
-_DIFF_WORK = 4_000_000
 
 
 def is_payload(path: str) -> bool:
@@ -73,7 +63,7 @@ def edited(parts: Parts, edit: Callable[[str, str], str]) -> dict[str, bytes]:
 
 
 def swap_ids(text: str, values: Mapping[str, str]) -> str:
-    return GUID.sub(lambda found: values.get(found[0].lower(), found[0]), text)
+    return GUID.sub(lambda match: values.get(match[0].lower(), match[0]), text)
 
 
 def filled(parts: Parts, values: Mapping[str, str]) -> Parts:
@@ -114,8 +104,8 @@ def _with_plain_model(link: dict[str, Any]) -> dict[str, Any]:
 
 def model_of(link: str) -> str | None:
     """The ID of the semantic model that a report's connection names."""
-    found = _MODEL.search(link)
-    return found[1].lower() if found else None
+    match = _MODEL.search(link)
+    return match[1].lower() if match else None
 
 
 def digest(parts: Parts) -> str:
@@ -137,49 +127,23 @@ def fingerprint(parts: Parts, values: Mapping[str, str]) -> str:
     return digest(tokenised(parts, values))
 
 
-def describe(path: str, old: bytes | None, new: bytes | None, *, private: bool) -> Iterator[str]:
-    """How a part differs. Approval compares these lines, so digests stand for what is not shown."""
-    lines = [] if private else _line_diff(old or b"", new or b"")
-    shown = [mask(line)[:_DIFF_WIDTH] for line in lines[:_DIFF_LINES]]
-    yield f"{path}: {'added' if old is None else 'removed' if new is None else 'changed'}"
-    yield from shown
-    if not lines or shown != lines:
-        before, after = (digest({path: side or b""})[:12] for side in (old, new))
-        yield f"(not shown in full: {before} becomes {after})"
+def shortcuts(parts: Parts) -> dict[str, Any]:
+    """A lakehouse's shortcuts, by PATH/NAME."""
+    entries = json_of(parts.get("shortcuts.metadata.json", b""))
+    return {
+        f"{entry.get('path', '')}/{entry.get('name', '')}".strip("/"): entry
+        for entry in (entries if isinstance(entries, list) else ())
+        if isinstance(entry, dict)
+    }
 
 
-def _line_diff(old: bytes, new: bytes) -> list[str]:
-    from difflib import unified_diff
-
-    before, after = text_of(old), text_of(new)
-    if before is None or after is None:
-        return []
-    left, right = before.splitlines(), after.splitlines()
-    # Neighbouring pairs, so that repeated and moved lines count as changed too.
-    changed = set(pairwise(left)) ^ set(pairwise(right))
-    if min(len(left), len(right)) * len(changed) > _DIFF_WORK:
-        return []
-    return list(unified_diff(left, right, n=1, lineterm=""))[2:]
-
-
-def yaml_with(text: str, paths: Iterable[Sequence[int | str]], value: Any) -> str:
-    """The document with this value at each path. The rest keeps its spelling, such as `1.10`."""
-
-    def replaced(node: Any, path: Sequence[int | str]) -> Any:
-        if not path:
-            return yaml.SafeDumper(io.StringIO(), sort_keys=False).represent_data(value)
-        node = copy.copy(node)  # an alias shares it with another place
-        if isinstance(node, yaml.SequenceNode):
-            items = enumerate(node.value)
-            node.value = [replaced(it, path[1:]) if at == path[0] else it for at, it in items]
-        elif isinstance(node, yaml.MappingNode):
-            node.value = list(node.value)
-            yaml.SafeLoader("").flatten_mapping(node)
-            pairs = {key.value: (key, it) for key, it in node.value}.values()
-            node.value = [
-                (k, replaced(it, path[1:]) if k.value == path[0] else it) for k, it in pairs
-            ]
-        return node
-
-    root = reduce(replaced, paths, next(yaml.compose_all(text, yaml.CSafeLoader)))
-    return str(yaml.serialize(root, allow_unicode=True))
+def objects_in(document: Any) -> Iterator[dict[str, Any]]:
+    """Every JSON object, at any depth."""
+    waiting = [document]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict):
+            yield value
+            waiting += value.values()
+        elif isinstance(value, list):
+            waiting += value

@@ -12,24 +12,19 @@ from msgspec.structs import replace
 from lely.errors import ConfigError, did_you_mean
 from lely.toolkit import masking
 from lely.toolkit.documents import Node
-from lely_fabric import kinds, parts
+from lely.toolkit.text import some
+from lely_fabric import checks, parts, variables
 from lely_fabric.model import Reference, Setup, SourceItem
 from lely_fabric.parameters import Parameters
 from lely_fabric.parts import GUID, REPORT_LINK, ZERO, json_of, json_text
+from lely_fabric.secrets import secret_lines
 
-_ITEM = re.compile(r"(?:\$workspace\.(.+?)\.)?\$items\.(\w+)\.(.+)\.\$?(\w+)")
-_WORKSPACE = re.compile(r"\$workspace\.(.+?)(?:\.\$id)?")
-_VARIABLE = re.compile(r"\$ENV:(\w+)")
-_NOTEBOOK = re.compile(r"notebook-content\.(py|sql|scala|r)")
-_HEADING = re.compile(r"\s*(#|--|//) (Fabric|Synapse Analytics) notebook source")
-_META = re.compile(r"^(?:#|--|//) META (\{\s*^(?:(?:#|--|//) META .*\n?)+)", re.M)
+DEFAULT_VALUE_SET = "Default value set"
 #: Power Query's functions for data sources, such as `Sql.Database`.
 _CONNECTOR = re.compile(
     rb"\w\.(Databases?|DataLake|DataSource|Dataflows|Blobs|Catalogs|Contents|Feed|Files|Query|Tables)"
     rb"\s*\("
 )
-_WORKSPACE_KEYS = ("workspaceId", "workspace", "default_lakehouse_workspace_id")
-_ITEM_KEYS = ("notebookId", "artifactId", "itemId", "environmentId", "default_lakehouse")
 
 
 class Directory(Protocol):
@@ -61,59 +56,95 @@ class Rewriter:
     ) -> None:
         self._parameters, self._workspace, self._env = parameters, workspace, env
         self._by_key = {item.key: item for item in items}
+        self._by_key |= {item.source_key: item for item in items}
         self._models = {item.path: item for item in items if item.type == "SemanticModel"}
         self._by_token = {item.token(): item for item in items}
-        self._references = {t: Reference(item.key, "id") for t, item in self._by_token.items()}
-        self._tokens = {i.logical_id: token for token, i in self._by_token.items() if i.logical_id}
-        self._origins = {_original_id(i.logical_id): i.key for i in items if i.logical_id}
-        #: How often an environment variable has been filled in.
-        self._variables = 0
-        self.warnings: list[str] = []
+        self._references = {item.token(): Reference(item.key, "id") for item in items}
+        self._tokens = {item.logical_id: item.token() for item in items if item.logical_id}
+        self._origins = {
+            checks.original_id(item.logical_id): item.key for item in items if item.logical_id
+        }
+        #: The values of the environment variables in the part that is being rewritten.
+        self._secrets: set[str] = set()
+        # Also those of rules that no longer match, since the workspace may still hold them.
+        for name in parameters.environment_variables:
+            masking.register_credential(env.get(name))
 
     def rewritten(self, item: SourceItem) -> SourceItem:
         problems: list[str] = []
-        tokens: set[str] = set()
-        private = set()
+        warnings: list[str] = []
+        guids: set[str] = set()
+        secrets: dict[str, set[str]] = {}
 
-        def rewrite(path: str, text: str) -> str:
-            variables = self._variables
+        def rewrite(path: str, original: str) -> str:
+            self._secrets, text = set(), original
             try:
                 text = self._with_rules(item, path, parts.swap_ids(text, self._tokens))
                 if not parts.is_payload(path):
                     text = self._linked(item, path, text)
-                    problems.extend(f"{path}: {fault}" for fault in self._faults(path, text))
+                    faults = checks.faults(path, text, self._is_here)
+                    problems.extend(f"{path}: {fault}" for fault in faults)
             except ConfigError as error:
                 problems.append(f"{path}: {error}".replace("\n ", ""))
-            tokens.update(GUID.findall(text))
-            if self._variables > variables:
-                private.add(path)
+            if own_guids := GUID.findall(text):
+                guids.update(own_guids)
+                warnings.extend(self._foreign_ids(path, original, text))
+            if self._secrets:
+                secrets[path] = self._secrets
             return parts.in_workspace(text, self._workspace.id)
 
-        new = parts.edited(item.parts, rewrite)
-        self.warnings += [
-            f"{item.key} seems to hold the ID that {self._origins[old]} has in another workspace"
-            for old in sorted(tokens)
-            if old in self._origins and not self._workspace.has(old)
+        definition = parts.edited(item.parts, rewrite)
+        warnings += [
+            f"it seems to hold the ID that {self._origins[guid]} has in another workspace"
+            for guid in sorted(guids & self._origins.keys())
+            if not self._workspace.has(guid)
         ]
         setup = self._setup(item)
-        problems += self._unbindable(setup, new)
+        if not item.excluded:
+            problems += self._unbindable(setup, definition)
+        private = parts.normal({path: definition[path] for path in secrets})
+        lines = {
+            line
+            for path, content in private.items()
+            for line in secret_lines(content.decode(), secrets[path])
+        }
         return replace(
             item,
-            parts=new,
-            references={t: self._references[t] for t in sorted(tokens) if t in self._references},
+            parts=definition,
+            references={
+                token: self._references[token] for token in sorted(guids & self._references.keys())
+            },
             setup=setup,
-            private=frozenset(private),
-            problems=(*item.problems, *problems, *_unreadable(item)),
+            private=frozenset(secrets),
+            secret_lines=tuple(sorted(lines)),
+            under_secret_rule=self._parameters.has_secret_for(item),
+            problems=(*item.problems, *problems, *checks.unreadable(item)),
+            warnings=tuple(warnings),
         )
+
+    def _is_here(self, item_id: str) -> bool:
+        return item_id in self._references or self._workspace.has(item_id)
+
+    def _foreign_ids(self, path: str, original: str, text: str) -> Iterator[str]:
+        """An ID that a rule put in is meant. One that is left from the source may not be."""
+        written = original.lower()
+        foreign = [
+            f"{role} {guid}"
+            for guid, role in checks.pointers(text).items()
+            if guid in written and guid not in (ZERO, self._workspace.id)
+            if not self._is_here(guid)
+        ]
+        if foreign:
+            yield f"{path} points to another workspace, and no rule changes that: {some(foreign)}"
 
     def _setup(self, item: SourceItem) -> Setup:
         if item.type == "SemanticModel":
-            return Setup(connections=self._parameters.connections(item.name))
+            return Setup(connections=self._parameters.connections(item))
+        if item.type != "VariableLibrary" or not item.parts:
+            return Setup()
         wanted = f"valueSets/{self._parameters.environment}.json".casefold()
-        for path in item.parts if item.type == "VariableLibrary" else ():
-            if path.casefold() == wanted:
-                return Setup(value_set=PurePosixPath(path).stem)
-        return Setup()
+        own = (PurePosixPath(path).stem for path in item.parts if path.casefold() == wanted)
+        return Setup(value_set=next(own, DEFAULT_VALUE_SET))
 
     def _unbindable(self, setup: Setup, definition: parts.Parts) -> Iterator[str]:
         """A `default` binding also covers models with no data source, which are never bound."""
@@ -125,52 +156,42 @@ class Rewriter:
                     yield f"semantic_model_binding: {error.message}"
 
     def _with_rules(self, item: SourceItem, path: str, text: str) -> str:
-        for rule, value in self._parameters.rules:
-            if rule.covers(item, path):
-                text = rule.applied(path, text, value, self._expanded)
+        text = self._parameters.applied(item, path, text, self._expanded)
         if (item.type, path) == ("Environment", "Setting/Sparkcompute.yml"):
-            for old, pool in self._parameters.pools(item):
-                if old in text:
-                    text = text.replace(old, self._workspace.pool_id(pool.type, pool.name))
+            for old_id, pool in self._parameters.pools(item, text):
+                text = text.replace(old_id, self._workspace.pool_id(pool.type, pool.name))
         return text
 
     def _expanded(self, node: Node, written: str) -> str:
         try:
-            return self._dynamic(_VARIABLE.sub(self._variable, written))
+            value = variables.ENVIRONMENT_VARIABLE.sub(self._environment_variable, written)
+            return self._resolved(value)
         except ConfigError as error:
             raise node.error(f"{written}: {error.message}", error.suggestion) from None
 
-    def _variable(self, found: re.Match[str]) -> str:
-        value = self._env.get(found[1])
+    def _environment_variable(self, match: re.Match[str]) -> str:
+        value = self._env.get(match[1])
         if not value:
-            raise ConfigError(f"the environment variable {found[1]} is not set")
+            raise ConfigError(f"the environment variable {match[1]} is not set")
         masking.register_credential(value)
-        self._variables += 1
+        self._secrets.add(value)
         return value
 
-    def _dynamic(self, value: str) -> str:
-        here = self._workspace
-        if found := _ITEM.fullmatch(value):
-            elsewhere, kind, name, attribute = found.groups()
-            attribute = attribute.lower()
-            if attribute != "id" and (kind, attribute) not in kinds.ATTRIBUTES:
-                raise ConfigError(f"a {kind} has no attribute '{attribute}'")
-            if not elsewhere and (item := self._by_key.get(f"{name}.{kind}")):
-                return self._token(item, attribute)
-            return (here.other(elsewhere) if elsewhere else here).look_up(kind, name, attribute)
-        if value.startswith("$items."):
-            raise ConfigError("write it as $items.TYPE.NAME.$ATTRIBUTE")
-        match found[1] if (found := _WORKSPACE.fullmatch(value)) else None:
-            case None:
-                return value
-            case "id" | "$id":
-                return here.id
-            case "$name":
-                return here.name
-            case "$name_encoded":
-                return quote(here.name, safe="")
-            case other:
-                return here.other(other).id
+    def _resolved(self, value: str) -> str:
+        variable = variables.parse(value)
+        if variable is None:
+            return value
+        workspace = self._workspace
+        if variable.workspace:
+            workspace = workspace.other(variable.workspace)
+        if isinstance(variable, variables.ItemVariable):
+            item = self._by_key.get(f"{variable.name}.{variable.type}")
+            if item and not variable.workspace:
+                return self._token(item, variable.attribute)
+            return workspace.look_up(variable.type, variable.name, variable.attribute)
+        if variable.attribute == "id":
+            return workspace.id
+        return workspace.name if variable.attribute == "name" else quote(workspace.name, safe="")
 
     def _token(self, item: SourceItem, attribute: str) -> str:
         self._references[token := item.token(attribute)] = Reference(item.key, attribute)
@@ -182,7 +203,7 @@ class Rewriter:
             return text
         document = json_of(text)
         schema = document.get("$schema") if isinstance(document, dict) else None
-        for entry in _objects(document):
+        for entry in parts.objects_in(document):
             if isinstance(by_path := entry.get("byPath"), dict):
                 model = self._model_at(item, str(by_path.get("path")))
                 entry.clear()
@@ -207,30 +228,6 @@ class Rewriter:
             return self._token(database, "queryserviceuri")
         return self._workspace.look_up("KQLDatabase", name, "queryserviceuri")
 
-    def _faults(self, path: str, text: str) -> Iterator[str]:
-        documents = []
-        if _NOTEBOOK.fullmatch(path):
-            if not _HEADING.match(text):
-                yield "its first line must be the comment 'Fabric notebook source'"
-            blocks = _META.findall(text) if ZERO in text else []
-            documents = [json_of(re.sub(r"(?m)^\S+ META", "", block)) for block in blocks]
-        elif path.endswith(parts.JSON_SUFFIXES) and text.strip():
-            documents = [json_of(text)]
-            if documents == [None]:
-                yield "it is not valid JSON"
-        if path == REPORT_LINK and f"semanticmodelid={ZERO}" in text:
-            yield "no rule fills in its all-zero semanticmodelid"
-        for entry in _objects(documents):
-            for key, target in _local_ids(entry):
-                if target not in self._references and not self._workspace.has(target):
-                    yield f"{key} {target} is no item of the source or the workspace"
-
-
-def _original_id(logical_id: str) -> str:
-    """A logical ID is often the item's first ID with its groups reversed. That is no contract."""
-    h = logical_id.replace("-", "")
-    return f"{h[24:]}-{h[20:24]}-{h[16:20]}-{h[12:16]}-{h[8:12]}{h[:8]}"
-
 
 def _connection(model_id: str, schema: object) -> dict[str, Any]:
     if "/definitionProperties/2." in str(schema):
@@ -243,35 +240,3 @@ def _connection(model_id: str, schema: object) -> dict[str, Any]:
         "name": "EntityDataSource",
         "connectionType": "pbiServiceXmlaStyleLive",
     }
-
-
-def _local_ids(entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """The IDs in an object that have to name an item of the same workspace."""
-    ids = {"parentEventhouseItemId": entry.get("parentEventhouseItemId")}
-    if any(entry.get(key) == ZERO for key in _WORKSPACE_KEYS):
-        ids |= {key: entry.get(key) for key in _ITEM_KEYS}
-    if entry.get("type") == "PipelineReference":
-        ids["referenceName"] = entry.get("referenceName")
-    for key, value in ids.items():
-        if isinstance(value, str) and value != ZERO and GUID.fullmatch(value):
-            yield key, value.lower()
-
-
-def _objects(document: Any) -> Iterator[dict[str, Any]]:
-    waiting = [document]
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict):
-            yield value
-            waiting += value.values()
-        elif isinstance(value, list):
-            waiting += value
-
-
-def _unreadable(item: SourceItem) -> Iterator[str]:
-    if item.type in kinds.NEVER_EMPTY and not (item.parts or item.problems):
-        yield "it has no definition files"
-    for path, content in item.parts.items():
-        is_text = _NOTEBOOK.fullmatch(path) or path.endswith((*parts.JSON_SUFFIXES, ".tmdl"))
-        if is_text and not parts.is_payload(path) and parts.text_of(content) is None:
-            yield f"{path}: it is neither UTF-8 nor UTF-16; save it as UTF-8"

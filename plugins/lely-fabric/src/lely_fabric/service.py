@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import count
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -17,6 +16,11 @@ SCOPE = "https://api.fabric.microsoft.com/.default"
 #: Items worked on at once, most of which wait for an operation; and requests in flight.
 WORKERS, REQUESTS = 64, 16
 OPERATION_SECONDS = 3600
+#: When an operation is polled, in seconds from its start. `Retry-After` far overstates most
+#: waits, so it sets the pace only of an operation that has outlasted these.
+_EARLY_POLLS = (0, 0.25, 0.75, 2, 5)
+#: The pauses before a call is made again that Fabric failed and marked `isRetriable`.
+_RETRY_PAUSES = (0.5, 2, 8)
 
 
 class FabricError(HttpError):
@@ -25,9 +29,14 @@ class FabricError(HttpError):
     def __init__(self, what: str, status: int, body: Any) -> None:
         body = body if isinstance(body, dict) else {}
         self.reason: str = body.get("errorCode") or f"HTTP {status}"
-        said = [entry.get("message") for entry in (body, *(body.get("moreDetails") or ()))]
-        words = re.sub("</?pi>", "", " ".join(filter(None, said)))
+        self.is_retriable = body.get("isRetriable") is True
+        messages = [entry.get("message") for entry in (body, *(body.get("moreDetails") or ()))]
+        words = re.sub("</?pi>", "", " ".join(filter(None, messages)))
         super().__init__(f"{what}: {self.reason}: {masking.mask(words)[:1000]}", status, body)
+
+
+class Unconfirmed(OutcomeUnknown):
+    """Fabric accepted a call, and named no operation that would tell how it ends."""
 
 
 class Service:
@@ -37,7 +46,7 @@ class Service:
         self._slots = threading.Semaphore(REQUESTS)
 
     def get(self, path: str, **query: str) -> Any:
-        return self._request("GET", path, None, query, True).body
+        return _retrying(lambda: self._request("GET", path, None, query, True).body)
 
     def listed(self, path: str) -> list[dict[str, Any]]:
         """Every page, or an error: a list that is cut short would look like deletions."""
@@ -58,12 +67,20 @@ class Service:
 
     def read(self, path: str, body: Any = None, **query: str) -> Any:
         """A POST that changes nothing."""
-        return self._finished(path, self._request("POST", path, body, query, True), result=True)
+        return _retrying(
+            lambda: self._finished(
+                path, self._request("POST", path, body, query, True), result=True
+            )
+        )
 
     def write(
         self, method: str, path: str, body: Any = None, *, result: bool = False, **query: str
     ) -> Any:
-        return self._finished(path, self._request(method, path, body, query, False), result=result)
+        return _retrying(
+            lambda: self._finished(
+                path, self._request(method, path, body, query, False), result=result
+            )
+        )
 
     def _request(
         self, method: str, path: str, body: Any, query: dict[str, str], repeatable: bool
@@ -84,15 +101,19 @@ class Service:
         link = re.search(r"/operations/([^/?]+)", response.headers.get("Location", ""))
         name = response.headers.get("x-ms-operation-id") or (link and link[1])
         if not name:
-            raise OutcomeUnknown(f"{path}: Fabric accepted the call, and named no operation")
+            raise Unconfirmed(f"{path}: Fabric accepted the call, and named no operation")
         operation = f"/operations/{quote(name, safe='')}"
+        asked = response.headers.get("Retry-After", "")
+        times = _poll_times(int(asked) if asked.isdecimal() else 10)
         try:
-            for _ in patiently(OPERATION_SECONDS, f"the operation {name}"):
+            for _ in patiently(OPERATION_SECONDS, f"the operation {name}", times):
                 state = self.get(operation)
                 if state["status"] == "Succeeded":
                     return self.get(f"{operation}/result") if result else None
                 if state["status"] in ("Failed", "Cancelled"):
                     break
+                if state["status"] == "Undefined":
+                    raise OutcomeUnknown(f"{path}: the status of the operation {name} is Undefined")
         except FabricError as error:  # the poll failed, and the operation may not have
             raise OutcomeUnknown(error.message) from None
         raise FabricError(path, 200, state.get("error") or {"errorCode": state["status"]})
@@ -126,14 +147,39 @@ def _azure_sign_in() -> Callable[[], str]:
     return sign_in
 
 
-def patiently(seconds: float, what: str) -> Iterator[int]:
-    """A turn at once, and more after growing pauses. `Retry-After` far overstates most waits."""
+def _retrying(call: Callable[[], Any]) -> Any:
+    for pause in _RETRY_PAUSES:
+        try:
+            return call()
+        except FabricError as error:
+            # The client has already waited out a throttle for as long as it may.
+            if not error.is_retriable or error.status == 429:
+                raise
+        _sleep_until(time.monotonic() + pause)
+    return call()
+
+
+def _poll_times(interval: int) -> Iterator[float]:
+    yield from _EARLY_POLLS
+    interval = min(max(interval, 2), 60)
+    seconds = 10
+    while True:
+        yield seconds
+        seconds += min(seconds, interval)
+
+
+def patiently(seconds: float, what: str, times: Iterator[float] | None = None) -> Iterator[int]:
+    """A turn at each of `times`, which count from now. After `seconds` it is an error."""
     start = time.monotonic()
-    for turn in count():
-        if (waited := time.monotonic() - start) > seconds:
+    for turn, due in enumerate(times or _poll_times(10)):
+        if due > seconds:
             break
+        _sleep_until(start + due)
         yield turn
-        for _ in range(min(2 + int(waited * 5), 100)):
-            stopping.check()
-            time.sleep(0.1)
     raise OutcomeUnknown(f"gave up on {what} after {seconds / 60:.0f} minutes")
+
+
+def _sleep_until(moment: float) -> None:
+    while (left := moment - time.monotonic()) > 0:
+        stopping.check()
+        time.sleep(min(left, 0.1))

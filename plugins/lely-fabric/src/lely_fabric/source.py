@@ -3,22 +3,27 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from lely.errors import ConfigError, LelyError, Place
+from lely.errors import ConfigError, LelyError, Place, did_you_mean, raise_all
 from lely.toolkit.files import read_bytes
 from lely_fabric import kinds
 from lely_fabric.model import SourceItem
-from lely_fabric.parts import PLATFORM, ZERO, is_payload, json_of, text_of
+from lely_fabric.parts import PLATFORM, ZERO, is_payload, json_of, json_text, text_of
+from lely_fabric.selection import EVERYTHING, Selection
 
 MAX_PART_BYTES = 256 << 20
 
 _VERSION_1 = {"metadata": "item.metadata.json", "config": "item.config.json"}
+_PLACEHOLDER_FILE = re.compile(
+    r"(?i)(readme|todo|placeholder)(\.txt)?|.*\.md|\.(git)?keep|\.gitignore"
+)
 _LOCAL = {
     ".pbi",
     ".children",
@@ -47,16 +52,37 @@ class _Platform(msgspec.Struct):
     config: _Config = msgspec.field(default_factory=_Config)
 
 
-def read_source(root: Path) -> list[SourceItem]:
-    """Every item below the folder. One that cannot be deployed says why in `problems`."""
+@dataclass
+class Source:
+    items: list[SourceItem]
+    notes: list[str]
+
+
+def read_source(
+    root: Path, names: Mapping[str, str] | None = None, selection: Selection = EVERYTHING
+) -> Source:
+    """Every item below the folder. One that cannot be deployed says why in `problems`.
+
+    `names` has the name that an item gets in the workspace, by the key that its files give it.
+    """
+    items, notes = [], []
     try:
         if (root / PLATFORM).exists():
             raise ConfigError("this is one item; name the folder above it", place=Place(str(root)))
-        items = [_item(root, path, folder) for path, folder in _directories(root, ())]
+        for directory, folder in _directories(root, ()):
+            if _is_placeholder(directory):
+                path = directory.relative_to(root).as_posix()
+                notes.append(f"{path} holds no definition, so it is passed over")
+            else:
+                items.append(_item(root, directory, folder))
     except OSError as error:
         message = f"cannot read the folder of items: {error.strerror}"
         raise ConfigError(message, place=Place(str(error.filename))) from None
-    return sorted(_without_twins(items), key=lambda item: (kinds.rank(item.type), item.name))
+    items = [
+        replace(item, excluded=not selection.includes(item.key, item.source_key))
+        for item in _without_twins([_checked(item) for item in _renamed(items, names or {})])
+    ]
+    return Source(sorted(items, key=lambda item: (kinds.rank(item.type), item.name)), notes)
 
 
 def _directories(parent: Path, folder: tuple[str, ...]) -> Iterator[tuple[Path, str]]:
@@ -75,6 +101,38 @@ def _directories(parent: Path, folder: tuple[str, ...]) -> Iterator[tuple[Path, 
                 yield from _directories(path / ".children", folder)
         else:
             yield from _directories(path, (*folder, kinds.composed(path.name)))
+
+
+def _is_placeholder(directory: Path) -> bool:
+    """An item that has only lost its `.platform` is none: to pass it over would delete it."""
+    if (directory / PLATFORM).exists():
+        return False
+    return all(_PLACEHOLDER_FILE.fullmatch(file.name) for file in _files(directory))
+
+
+def _renamed(items: list[SourceItem], names: Mapping[str, str]) -> Iterator[SourceItem]:
+    keys = {item.key for item in items}
+    raise_all(
+        ConfigError(f"names: the source has no item '{key}'", suggestion=did_you_mean(key, keys))
+        for key in names
+        if key not in keys
+    )
+    for item in items:
+        name = kinds.composed(names.get(item.key, item.name))
+        if name == item.name:
+            yield item
+            continue
+        parts = dict(item.parts)
+        if PLATFORM in parts:
+            platform = json_of(parts[PLATFORM])
+            platform["metadata"]["displayName"] = name
+            parts[PLATFORM] = json_text(platform).encode()
+        yield replace(item, name=name, source_name=item.name, parts=parts)
+
+
+def _checked(item: SourceItem) -> SourceItem:
+    refusals = kinds.refusals(item.type, item.name, item.description, item.folder)
+    return item if item.problems else replace(item, problems=tuple(refusals))
 
 
 def _require_utf8(path: Path) -> None:
@@ -115,7 +173,6 @@ def _item(root: Path, directory: Path, folder: str) -> SourceItem:
         logical_id=None if logical_id == ZERO else logical_id,
         path=path,
         creation_payload=payload,
-        problems=tuple(kinds.refusals(kind, name, description, folder)),
     )
 
 

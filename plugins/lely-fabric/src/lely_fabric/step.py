@@ -11,12 +11,15 @@ from msgspec.structs import replace
 
 from lely import hookimpl
 from lely.errors import ConfigError, Place, Refused, raise_all
-from lely.model import Change, Difference, Output, Overview, Reconciliation, StepPlan
+from lely.model import Change, Difference, Item, Output, Overview, Reconciliation, StepPlan
 from lely.step import Context
 from lely.toolkit.text import count, some
-from lely_fabric.comparison import companions, compare
+from lely_fabric.backup import save_copies
+from lely_fabric.comparison import compare
 from lely_fabric.deployment import Deployment
-from lely_fabric.model import Deployed, Verdict
+from lely_fabric.leftovers import companions
+from lely_fabric.model import Deployed, SourceItem, Verdict
+from lely_fabric.selection import Selection
 from lely_fabric.source import read_source
 from lely_fabric.survey import surveyed
 from lely_fabric.target import FabricOptions, Target, parameter_files
@@ -50,25 +53,36 @@ class Fabric:
     @hookimpl
     def lely_validate(self, options: FabricOptions) -> None:
         """What can be told without a workspace."""
-        if options.path:  # None if it holds a reference
-            parameter_files(options)
-            items = read_source(options.path)
+        # An option that holds a reference is None.
+        if not options.path:
+            return
+        parameter_files(options)
+        source = read_source(options.path, options.names)
+        if options.select is not None and options.exclude is not None:
+            selection = Selection(options.select, options.exclude)
+            items = [item for item in source.items if selection.includes(item.key, item.source_key)]
             _refuse(options.path, {item.key: "; ".join(item.problems) for item in items})
 
     def plan(self, ctx: Ctx) -> StepPlan:
         target = Target(ctx)
         if ctx.purpose in ("status", "destroy"):
-            return _plan(target, {item.key: item.id for item in target.listed()})
+            pairs = target.pairs()
+            ids = {pair.item.key: pair.live.id for pair in pairs if pair.live}
+            return _plan(target, [pair.item for pair in pairs], ids)
         source, deployed = target.source, target.deployed
-        records = deployed.items if deployed else {}
-        live = surveyed(target.workspace, source, records)
-        verdicts = compare(source, live, records if deployed else None)
+        records = deployed.items if deployed else None
+        live = surveyed(target.workspace, source, records or {})
+        restoring = ctx.purpose == "restore"
+        verdicts = compare(source, live, records, target.selection, restoring=restoring)
         changes = [verdict.change for verdict in verdicts if verdict.change]
-        if ctx.purpose == "apply" and any(_unrecorded(v, deployed) for v in verdicts):
+        if ctx.purpose == "apply" and any(_unrecorded(verdict, deployed) for verdict in verdicts):
             changes.append(_RECORD)
-        keys = {item.key for item in source}
-        ids = {verdict.key: verdict.id for verdict in verdicts if verdict.key in keys}
-        return _plan(target, ids, changes, verdicts)
+        keys = [item.key for item in live]
+        keys += [key for item in source for key in (item.key, item.source_key)]
+        target.notes += target.selection.unmatched(keys)
+        target.notes += _warnings_without_a_change(source, changes)
+        ids = {verdict.key: verdict.id for verdict in verdicts if verdict.id}
+        return _plan(target, source, ids, changes, verdicts)
 
     @hookimpl
     def lely_review(self, ctx: Ctx, plan: StepPlan) -> None:
@@ -88,10 +102,19 @@ class Fabric:
             item = source.get(verdict.key)
             if verdict.goal and not (item and item.digest == verdict.goal.source):
                 raise Refused(f"{verdict.key} has changed since it was planned", code="stale-plan")
-        ids = {v.key: v.id for v in payload.verdicts if v.id and v.key in source}
+        ids = {
+            verdict.key: verdict.id
+            for verdict in payload.verdicts
+            if verdict.id and verdict.key in source
+        }
         with target.locked(payload.state) as held:
             store = None if restoring else held.save
             state = held.value or Deployed()
+            # Before the first write, so that a failure to save leaves everything as it is.
+            if losing := [verdict for verdict in chosen if verdict.needs_copy]:
+                location = save_copies(losing, source, state.items, target.workspace, target.store)
+                keys = some(verdict.key for verdict in losing)
+                ctx.log.info(f"saved what the workspace had of {keys} in {location}")
             run = Deployment(target.workspace, source, ids, state, store, ctx.log.info)
             for verdict in payload.verdicts:
                 if verdict.goal and not (verdict.cause or verdict.aspects):
@@ -99,29 +122,39 @@ class Fabric:
             run.forget_the_rest(payload.verdicts)
             run.deploy([verdict for verdict in chosen if verdict.goal])
             run.delete([verdict for verdict in chosen if not verdict.goal])
-        return {name: ids[key] for key, name in _output_names(source).items() if key in ids}
+        return {name: ids[key] for key, name in _output_names(target.source).items() if key in ids}
 
     def reconcile(self, ctx: Ctx, plan: StepPlan) -> Reconciliation:
-        details = {change.key: change.detail for change in plan.changes}
+        changes = {change.key: change for change in plan.changes}
         differences, in_sync = [], 0
         for verdict in _payload(plan).verdicts:
+            if verdict.excluded:
+                continue
             if verdict.unchecked and (ctx.purpose == "restore" or not verdict.cause):
                 differences.append(Difference(verdict.key, "unchecked", verdict.unchecked))
             elif verdict.cause:
-                detail = details.get(verdict.key, ())
-                differences.append(Difference(verdict.key, verdict.cause, verdict.summary, detail))
+                change = changes.get(verdict.key)
+                detail, diffs = (change.detail, change.diffs) if change else ((), ())
+                differences.append(
+                    Difference(verdict.key, verdict.cause, verdict.summary, detail, diffs=diffs)
+                )
             else:
                 in_sync += 1
         return Reconciliation(tuple(differences), in_sync)
 
     def overview(self, ctx: Ctx) -> Overview:
-        return Overview(tuple(Target(ctx).listed()))
+        items = []
+        for pair in Target(ctx).pairs():
+            item, item_id = pair.item, pair.live.id if pair.live else None
+            if not item.excluded:
+                items.append(Item(item.type or "item", item.key, item.name, bool(item_id), item_id))
+        return Overview(tuple(items))
 
     def plan_destroy(self, ctx: Ctx) -> StepPlan:
         target = Target(ctx)
         deployed = target.deployed or Deployed()
         live = surveyed(target.workspace, [], deployed.items)
-        verdicts = compare([], live, deployed.items)
+        verdicts = compare([], live, deployed.items, target.selection)
         going = {verdict.id for verdict in verdicts if verdict.change}
         going |= companions([item for item in live if item.id in going], live)
         staying = {item.folder for item in live if item.id not in going}
@@ -131,7 +164,8 @@ class Fabric:
             for path in sorted(deployed.folders & target.workspace.folders.keys(), reverse=True)
             if not any(f"{other}/".startswith(f"{path}/") for other in staying)
         ]
-        return _plan(target, {}, [*(v.change for v in verdicts if v.change), *folders], verdicts)
+        deletions = [verdict.change for verdict in verdicts if verdict.change]
+        return _plan(target, [], {}, [*deletions, *folders], verdicts)
 
     def destroy(self, ctx: Ctx, plan: StepPlan) -> None:
         payload = _payload(plan)
@@ -141,17 +175,20 @@ class Fabric:
             run = Deployment(target.workspace, {}, {}, state, held.save, ctx.log.info)
             run.forget_the_rest(payload.verdicts)
             run.delete(_chosen(plan, payload))
-            run.delete_folders([c.key[:-1] for c in plan.changes if c.key.endswith("/")])
+            run.delete_folders(
+                [change.key[:-1] for change in plan.changes if change.key.endswith("/")]
+            )
 
 
 def _plan(
     target: Target,
-    ids: Mapping[str, str | None],
+    source: Sequence[SourceItem],
+    ids: Mapping[str, str],
     changes: Sequence[Change] = (),
     verdicts: Sequence[Verdict] = (),
 ) -> StepPlan:
-    names = _output_names(ids)
-    outputs = {name: ids[key] for key, name in names.items() if ids[key]}
+    names = _output_names([item for item in source if item.key in ids or not item.excluded])
+    outputs = {name: ids[key] for key, name in names.items() if key in ids}
     bare = [replace(verdict, change=None) for verdict in verdicts]
     payload = Payload(target.workspace.id, target.state_digest, bare)
     return StepPlan(
@@ -169,7 +206,11 @@ def _payload(plan: StepPlan) -> Payload:
 
 def _chosen(plan: StepPlan, payload: Payload) -> list[Verdict]:
     changes = {change.key: change for change in plan.changes}
-    return [replace(v, change=changes[v.key]) for v in payload.verdicts if v.key in changes]
+    return [
+        replace(verdict, change=changes[verdict.key])
+        for verdict in payload.verdicts
+        if verdict.key in changes
+    ]
 
 
 def _unrecorded(verdict: Verdict, state: Deployed | None) -> bool:
@@ -181,7 +222,10 @@ def _unrecorded(verdict: Verdict, state: Deployed | None) -> bool:
 
 
 def _refuse_blocked(ctx: Ctx, verdicts: Sequence[Verdict]) -> None:
-    _refuse(ctx.options.path, {v.key: v.summary for v in verdicts if v.cause == "blocked"})
+    _refuse(
+        ctx.options.path,
+        {verdict.key: verdict.summary for verdict in verdicts if verdict.cause == "blocked"},
+    )
 
 
 def _refuse(path: Path, problems: Mapping[str, str]) -> None:
@@ -190,6 +234,16 @@ def _refuse(path: Path, problems: Mapping[str, str]) -> None:
         for key, problem in problems.items()
         if problem
     )
+
+
+def _warnings_without_a_change(
+    source: Sequence[SourceItem], changes: Sequence[Change]
+) -> Iterator[str]:
+    """A change carries its item's warnings. An item that is in sync still points elsewhere."""
+    shown = {change.key for change in changes if change.warnings}
+    for item in source:
+        if not item.excluded and item.key not in shown:
+            yield from (f"{item.key}: {warning}" for warning in item.warnings)
 
 
 def _notes(verdicts: Sequence[Verdict]) -> Iterator[str]:
@@ -202,11 +256,11 @@ def _notes(verdicts: Sequence[Verdict]) -> Iterator[str]:
         yield f"leaves {count(len(unmanaged), 'unmanaged item')} alone: {some(unmanaged)}"
 
 
-def _output_names(keys: Iterable[str]) -> dict[str, str]:
+def _output_names(source: Iterable[SourceItem]) -> dict[str, str]:
     """By key. A reference can spell only some characters; names that then clash get no output."""
     names = {}
-    for key in keys:
-        name, _, kind = key.rpartition(".")
-        names[key] = f"items.{kind}.{re.sub('[^A-Za-z0-9_-]', '_', name)}.id"
+    for item in source:
+        name = re.sub("[^A-Za-z0-9_-]", "_", item.source_name or item.name)
+        names[item.key] = f"items.{item.type}.{name}.id"
     uses = Counter(names.values())
     return {key: name for key, name in names.items() if uses[name] == 1}

@@ -1,7 +1,7 @@
 """The step's options, and what they point to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,17 +10,18 @@ from pathlib import Path
 import msgspec
 
 from lely.errors import ConfigError, Place, Refused, did_you_mean
-from lely.model import Item, Secret
+from lely.model import Secret
 from lely.step import Context
 from lely.toolkit.files import entries, shown
 from lely.toolkit.state import Held, State, open_store
 from lely_fabric import parts
 from lely_fabric.model import Deployed, SourceItem
-from lely_fabric.pairing import paired
+from lely_fabric.pairing import Pair, paired
 from lely_fabric.parameters import File, Parameters, read_files
 from lely_fabric.references import Rewriter
+from lely_fabric.selection import Selection
 from lely_fabric.service import connect
-from lely_fabric.source import read_source
+from lely_fabric.source import Source, read_source
 from lely_fabric.workspace import Workspace
 
 _API_URL = re.compile(
@@ -44,6 +45,12 @@ class FabricOptions:
     token: Secret | None = None
     #: The REST API. It ends in `/v1`.
     api_url: str = "https://api.fabric.microsoft.com/v1"
+    #: Only the items whose NAME.TYPE matches one of these globs.
+    select: tuple[str, ...] = ()
+    #: Items that are never changed or deleted, as globs for NAME.TYPE.
+    exclude: tuple[str, ...] = ()
+    #: The name that an item gets in the workspace, by its NAME.TYPE in the source.
+    names: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         if not _API_URL.fullmatch(self.api_url):
@@ -67,14 +74,15 @@ class Target:
 
     def __init__(self, ctx: Context[FabricOptions], workspace_id: str | None = None) -> None:
         self.ctx, options = ctx, ctx.options
-        store = open_store(options.state, ctx.root, ctx.env, remote=True)
+        self.selection = Selection(options.select, options.exclude)
+        self.store = open_store(options.state, ctx.root, ctx.env, remote=True)
         token = options.token and options.token.reveal().strip()
         if token == "":
             raise ConfigError("the token is empty")
         service = connect(options.api_url, token)
         self.workspace = Workspace(service, workspace_id or options.workspace, ctx.log.info)
         name = f"fabric/{ctx.name}/{ctx.target}/{self.workspace.id}"
-        self._state = State(store, name, Deployed, version=1)
+        self._state = State(self.store, name, Deployed, version=1)
         self.notes: list[str] = []
 
     @cached_property
@@ -86,18 +94,22 @@ class Target:
         return _digest(self.deployed)
 
     @cached_property
+    def _files(self) -> Source:
+        return read_source(self.ctx.options.path, self.ctx.options.names, self.selection)
+
+    @cached_property
     def source(self) -> list[SourceItem]:
-        items = read_source(self.ctx.options.path)
+        """The items, rewritten for this workspace."""
         parameters = self._parameters()
-        self.notes += parameters.idle(items)
-        rewriter = Rewriter(items, parameters, self.workspace, self.ctx.env)
-        items = [rewriter.rewritten(item) for item in items]
-        self.notes += rewriter.warnings
+        rewriter = Rewriter(self._files.items, parameters, self.workspace, self.ctx.env)
+        items = [rewriter.rewritten(item) for item in self._files.items]
+        self.notes += [*self._files.notes, *parameters.notes(items)]
         return items
 
     def _parameters(self) -> Parameters:
         options = self.ctx.options
-        parameters = Parameters(parameter_files(options), options.environment or self.ctx.target)
+        environment = options.environment or self.ctx.target
+        parameters = Parameters(parameter_files(options), environment, options.path)
         if parameters.unmatched:
             message = f"no rule names the environment '{parameters.environment}'"
             if not options.environment:  # it would get the source's own connections
@@ -108,12 +120,10 @@ class Target:
             self.notes.append(message)
         return parameters
 
-    def listed(self) -> Iterator[Item]:
+    def pairs(self) -> list[Pair]:
+        """Each source item with its counterpart. No definition is read and no rule is applied."""
         records = self.deployed.items if self.deployed else {}
-        live = list(self.workspace.items.values())
-        for pair in paired(read_source(self.ctx.options.path), live, records):
-            item, item_id = pair.item, pair.live.id if pair.live else None
-            yield Item(item.type or "item", item.key, item.name, bool(item_id), item_id)
+        return paired(self._files.items, list(self.workspace.items.values()), records)
 
     @contextmanager
     def locked(self, planned_from: str) -> Iterator[Held[Deployed]]:

@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 from urllib.parse import quote
@@ -15,7 +16,14 @@ from lely.toolkit.threads import each
 from lely_fabric import kinds, parts
 from lely_fabric.model import LiveItem, SourceItem
 from lely_fabric.parts import GUID, PLATFORM, ZERO, Parts
-from lely_fabric.service import OPERATION_SECONDS, WORKERS, FabricError, Service, patiently
+from lely_fabric.service import (
+    OPERATION_SECONDS,
+    WORKERS,
+    FabricError,
+    Service,
+    Unconfirmed,
+    patiently,
+)
 
 #: How long a deleted name may stay reserved, and an endpoint may take to appear.
 SETTLING_SECONDS = 600
@@ -101,13 +109,13 @@ class Workspace:
 
     def _read_binding(self, connection_id: str) -> dict[str, Any]:
         try:
-            found = self._service.get(f"/connections/{quote(connection_id, safe='')}")
+            connection = self._service.get(f"/connections/{quote(connection_id, safe='')}")
         except FabricError as error:
             if error.status not in (400, 403, 404):
                 raise
             message = f"this identity sees no connection '{connection_id}' ({error.reason})"
             raise ConfigError(message) from None
-        return {key: found[key] for key in ("id", "connectivityType", "connectionDetails")}
+        return {key: connection[key] for key in ("id", "connectivityType", "connectionDetails")}
 
     def properties(self, kind: str, item_id: str) -> dict[str, Any]:
         collection = re.sub("^[A-Z]+(?=[A-Z])|^.", lambda start: start[0].lower(), kind) + "s"
@@ -120,11 +128,11 @@ class Workspace:
         turns = patiently(SETTLING_SECONDS, f"the {attribute} of the {kind} {item_id}")
         while True:
             next(turns)
-            found = self.properties(kind, item_id)
-            found = (found.get(outer[0]) or {}) if outer else found
-            if found.get(key):
-                return str(found[key])
-            if found.get("provisioningStatus") == "Failed":
+            properties = self.properties(kind, item_id)
+            properties = (properties.get(outer[0]) or {}) if outer else properties
+            if properties.get(key):
+                return str(properties[key])
+            if properties.get("provisioningStatus") == "Failed":
                 raise LelyError(f"Fabric failed to provision the {attribute} of {kind} {item_id}")
 
     def with_definition(self, live: LiveItem, like: Parts) -> LiveItem:
@@ -143,16 +151,20 @@ class Workspace:
         """Definitions by ID, from the bulk export. It is in beta, and may give none."""
         batches = [ids[start : start + EXPORT_BATCH] for start in range(0, len(ids), EXPORT_BATCH)]
         exports = each(self._export, batches, WORKERS)
-        found = {at: one for batch in exports for at, one in batch.items()}
+        definitions = {
+            item_id: definition for batch in exports for item_id, definition in batch.items()
+        }
         # It may write references as Git does.
-        logical = {_logical_id(definition): item_id for item_id, definition in found.items()}
+        logical = {_logical_id(definition): item_id for item_id, definition in definitions.items()}
         logical.pop(ZERO, None)
 
         def resolved(_: str, text: str) -> str:
             return parts.in_workspace(parts.swap_ids(text, logical), self.id)
 
         return {
-            item_id: parts.edited(found[item_id], resolved) for item_id in ids if item_id in found
+            item_id: parts.edited(definitions[item_id], resolved)
+            for item_id in ids
+            if item_id in definitions
         }
 
     def _export(self, ids: Sequence[str]) -> Mapping[str, Parts]:
@@ -164,14 +176,14 @@ class Workspace:
             contents = _decoded(answer["definitionParts"])
         except (HttpError, KeyError, TypeError):
             return {}
-        found: dict[str, dict[str, bytes]] = {}
+        definitions: dict[str, dict[str, bytes]] = {}
         for path, content in contents.items():
             root = path
             while root and root not in roots:
                 root = root.rpartition("/")[0]
             if root:
-                found.setdefault(roots[root], {})[path[len(root) + 1 :]] = content
-        return found
+                definitions.setdefault(roots[root], {})[path[len(root) + 1 :]] = content
+        return definitions
 
     def create_folder(self, path: str) -> None:
         parent, _, name = path.rpartition("/")
@@ -188,37 +200,50 @@ class Workspace:
             body["definition"] = _encoded(item.type, definition)
         elif item.creation_payload:
             body["creationPayload"] = item.creation_payload
-        return str(self._naming(item, "POST", f"{self._url}/items", body)["id"])
+        try:
+            return str(self._naming(item.key, "POST", f"{self._url}/items", body)["id"])
+        except Unconfirmed:
+            turns = patiently(SETTLING_SECONDS, f"the creation of {item.key}")
+            return next(filter(None, (self.find(item.type, item.name) for _ in turns)))
 
     def relabel(self, item_id: str, item: SourceItem) -> None:
         body = {"displayName": item.name, "description": item.description}
-        self._naming(item, "PATCH", f"{self._url}/items/{item_id}", body)
+        self._naming(item.key, "PATCH", f"{self._url}/items/{item_id}", body)
 
-    def _naming(self, item: SourceItem, method: str, path: str, body: dict[str, Any]) -> Any:
-        turns = patiently(SETTLING_SECONDS, f"the name of {item.key}")
+    def rename(self, item_id: str, name: str) -> None:
+        self._naming(name, "PATCH", f"{self._url}/items/{item_id}", {"displayName": name})
+
+    def _naming(self, key: str, method: str, path: str, body: dict[str, Any]) -> Any:
+        turns = patiently(SETTLING_SECONDS, f"the name of {key}")
         while True:
             turn = next(turns)
             try:
-                return self._service.write(method, path, body, result=True)
+                return self._service.write(method, path, body, result=method == "POST")
             except FabricError as error:
                 if error.reason != "ItemDisplayNameNotAvailableYet":
                     raise
             if not turn:
-                self._log(f"{item.key}: waiting for Fabric to release the name of a deleted item")
+                self._log(f"{key}: waiting for Fabric to release the name of a deleted item")
 
-    def default_database(self, name: str) -> str | None:
-        """The KQL database that Fabric has made for a new eventhouse of this name, if any."""
-        entries = self._service.listed(f"{self._url}/items")
-        ids = (e["id"] for e in entries if (e["type"], _name(e)) == ("KQLDatabase", name))
-        return next(ids, None)
+    def find(self, kind: str, name: str) -> str | None:
+        """An item's ID, from a fresh listing."""
+        for entry in self._service.listed(f"{self._url}/items"):
+            if (entry["type"], _name(entry)) == (kind, name):
+                return str(entry["id"])
+        return None
 
     def move(self, item_id: str, folder: str) -> None:
         body = self._folder_field("targetFolderId", folder)
         self._service.write("POST", f"{self._url}/items/{item_id}/move", body)
 
-    def define(self, item_id: str, kind: str, definition: Parts) -> None:
+    def define(self, item_id: str, kind: str, definition: Parts) -> bool:
+        """Returns whether Fabric confirmed that the definition is in place."""
         body = {"definition": _encoded(kind, definition)}
-        self._service.write("POST", f"{self._url}/items/{item_id}/updateDefinition", body)
+        try:
+            self._service.write("POST", f"{self._url}/items/{item_id}/updateDefinition", body)
+        except Unconfirmed:
+            return False
+        return True
 
     def wait_for_publish(self, item_id: str) -> str:
         """How an environment's last publish ended. Until then it takes no change."""
@@ -235,7 +260,8 @@ class Workspace:
         write = self._service.write
         if item.type == "Environment" and item.parts:
             self._log(f"{item.key}: publishing, which can take many minutes")
-            write("POST", f"{self._url}/environments/{item_id}/staging/publish", beta="False")
+            with suppress(Unconfirmed):
+                write("POST", f"{self._url}/environments/{item_id}/staging/publish", beta="False")
             # The call may also answer 200, with the publish still under way.
             if (state := self.wait_for_publish(item_id)) in ("failed", "cancelled"):
                 raise LelyError(f"its publish ended as {state}; its page in Fabric says why")
@@ -248,9 +274,14 @@ class Workspace:
                 path = f"{self._url}/semanticModels/{item_id}/bindConnection"
                 write("POST", path, {"connectionBinding": self.binding(connection_id)})
 
-    def delete(self, collection: str, its_id: str) -> None:
+    def delete(self, collection: str, object_id: str) -> None:
+        url = f"{self._url}/{collection}"
         try:
-            self._service.write("DELETE", f"{self._url}/{collection}/{its_id}")
+            self._service.write("DELETE", f"{url}/{object_id}")
+        except Unconfirmed:
+            turns = patiently(SETTLING_SECONDS, f"the deletion of {object_id}")
+            while any(entry["id"] == object_id for entry in self._service.listed(url)):
+                next(turns)
         except FabricError as error:
             if error.reason not in ("ItemNotFound", "FolderNotFound"):
                 raise
@@ -261,10 +292,10 @@ def _name(entry: dict[str, Any]) -> str:
 
 
 def _logical_id(definition: Parts) -> str:
-    found = re.search(
+    match = re.search(
         rf'"logicalId"\s*:\s*"({GUID.pattern})'.encode(), definition.get(PLATFORM, b"")
     )
-    return found[1].decode().lower() if found else ZERO
+    return match[1].decode().lower() if match else ZERO
 
 
 def _decoded(entries: list[dict[str, str]]) -> dict[str, bytes]:

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import zipfile
 from pathlib import Path
 from uuid import NAMESPACE_DNS, uuid5
 
 from fabric_kit.server import TOKEN
+from lely import api
 
 ZERO = "00000000-0000-0000-0000-000000000000"
 HEADING = "# Fabric notebook source\n\n"
@@ -87,6 +89,27 @@ class Site:
         ran = self.lely("apply", *args)
         assert self.plan() == {}
         return ran
+
+    # The same in this process, which is far cheaper. They need the fixture `in_process`.
+
+    def planned(self):
+        return api.plan("prod").steps[0].plan
+
+    def changes(self):
+        return {change.key: change for change in self.planned().changes}
+
+    def deploy(self, *allow):
+        result = api.apply(target="prod", allow=allow)
+        assert result.outcome == "done", result
+        assert self.changes() == {}
+
+    def copies(self):
+        """What runs have saved, by path, oldest first."""
+        saved = {}
+        for file in sorted(self.project.root.glob(".lely/state/overwritten/*.zip")):
+            with zipfile.ZipFile(file) as archive:
+                saved |= {name: archive.read(name).decode() for name in archive.namelist()}
+        return saved
 
     def drift(self, code=3):
         found = self.lely("drift", "-f", "json", code=code).json["steps"][0]["differences"]

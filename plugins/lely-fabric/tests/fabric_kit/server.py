@@ -169,6 +169,8 @@ class FabricServer(Loopback):
         if b"byPath" in parts.get("definition.pbir", b""):
             raise Refusal("CorruptedPayload", message="byPath is not supported")
         for content in parts.values():
+            if OTHER.encode() in content:  # a pipeline may run another workspace's notebook
+                continue
             for target in re.findall(
                 rb'"(?:notebookId|parentEventhouseItemId)": *"(.*?)"', content
             ):
@@ -375,6 +377,9 @@ class FabricServer(Loopback):
 
     @route("PATCH", f"{W}/(?i:VariableLibraries)/([^/]+)")
     def activate(self, request, item_id):
+        name = request.body["properties"]["activeValueSetName"]
+        if name != "Default value set" and f"valueSets/{name}.json" not in self.item(item_id).parts:
+            raise Refusal("InvalidRequest", message=f"There is no value set {name}.")
         self.item(item_id).properties |= request.body["properties"]
         return self.item(item_id).entry
 
