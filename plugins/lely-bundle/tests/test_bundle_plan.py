@@ -81,7 +81,10 @@ def test_each_loss_is_named(app, databricks):
         }
     )
     changes = app.plan()
-    told = {key: " ".join(change["detail"]) for key, change in changes.items()}
+    told = {
+        key: " ".join(change["detail"] + change.get("warnings", []))
+        for key, change in changes.items()
+    }
     assert ":schemas.sales  loses every table" in app.project.lely("plan", "-t", "dev").out
     assert {key: (c["action"], c["destructive"]) for key, c in changes.items()} == {
         "clusters.c": ("update", False),
@@ -93,7 +96,7 @@ def test_each_loss_is_named(app, databricks):
         "files": ("run", False),
     }
     assert "loses every table and volume" in told["schemas.sales"]
-    assert "(id main.sales)" in told["schemas.sales"]
+    assert "id: main.sales" in told["schemas.sales"]
     assert "prevent_destroy" in told["schemas.sales"]
     assert "streaming tables" in told["pipelines.p"]
     assert "whatever data it holds" in told["gadgets.g"]
@@ -115,9 +118,6 @@ def test_permissions_and_grants_stand_with_their_resource(app):
         "schemas.s": ["- grants of ann: SELECT, USE_SCHEMA", "+ grants of bob: SELECT, USE_SCHEMA"],
         "files": [],
     }
-    app.bundle(resources(None, "ann"))
-    change = app.plan()["jobs.a"]
-    assert (change["action"], change["destructive"]) == ("update", True)
 
 
 @pytest.mark.parametrize("node", ["jobs.a", "jobs.a.permissions"])

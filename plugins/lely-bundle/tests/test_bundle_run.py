@@ -6,15 +6,28 @@ import pytest
 from bundle_kit.app import JOB, SCHEMA, running
 
 
-@pytest.mark.parametrize("resource", ["jobs.a", "pipelines.p", "apps.a"])
-def test_it_runs_what_the_same_apply_deploys(app, databricks, resource):
+@pytest.mark.parametrize(
+    ("resource", "args"),
+    [("jobs.a", ["--since=a,b", "--profile"]), ("pipelines.p", ["--refresh=a,b"]), ("apps.a", [])],
+)
+def test_it_runs_what_the_same_apply_deploys(app, databricks, resource, args):
     app.bundle({resource: {"name": "${var.v}"}}, variables={"v": {}})
-    app.steps(running(resource, "--since=a,b", "--profile"), vars={"v": "x"})
+    app.steps(running(resource, *args), vars={"v": "x"})
     app.plan()
     (change,) = app.saved["steps"][1]["plan"]["changes"]
-    assert (change["key"], change["detail"]) == (resource, ["with --since=a,b --profile"])
+    assert change["key"] == resource and " ".join(args) in "".join(change["detail"])
     app.apply("plan.json")
-    assert databricks.runs == [{"resource": resource, "args": ["--since=a,b", "--profile"]}]
+    assert databricks.runs == [{"resource": resource, "args": args}]
+
+
+def test_a_full_refresh_needs_consent_and_an_unknown_flag_fails_the_plan(app, databricks):
+    app.bundle({"pipelines.p": {}})
+    app.steps(running("pipelines.p", "--full-refresh-al"))
+    app.lely("plan", code=1, error="Did you mean '--full-refresh-all'")
+    app.steps(running("pipelines.p", "--full-refresh-all"))
+    app.apply(code=2, error="go:pipelines.p")
+    app.lely("apply", "--yes", "--allow", "go")
+    assert databricks.runs == [{"resource": "pipelines.p", "args": ["--full-refresh-all"]}]
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_restore_leaves_a_bundle_alone_since_its_files_may_have_changed(app, dat
     assert databricks.calls("deploy") == []
 
 
-def test_status_reads_fresh_state_in_one_call(app, databricks):
+def test_status_reads_fresh_state_and_builds_nothing(app, databricks):
     app.deployed({"jobs.a": JOB})
     other_checkout(app).deployed({"jobs.a": JOB, "sql_warehouses.w": {}})
     app.bundle({"jobs.a": JOB, "dashboards.d": {"display_name": "Sales"}})
@@ -85,7 +85,7 @@ def test_status_reads_fresh_state_in_one_call(app, databricks):
         ("job", "jobs.a", "Nightly", True, True),
         ("sql warehouse", "sql_warehouses.w", "w", True, True),
     ]
-    assert [call[1] for call in databricks.calls()] == ["summary"]
+    assert [call[1] for call in databricks.calls()] == ["summary", "get-status"]
 
 
 def test_destroy_shows_all_that_is_deployed_and_never_plans(app, databricks):
@@ -96,7 +96,7 @@ def test_destroy_shows_all_that_is_deployed_and_never_plans(app, databricks):
     databricks.calls()
     changes = app.plan("--destroy")
     assert list(changes) == ["jobs.a", "schemas.s"]
-    assert "loses every table" in changes["schemas.s"]["detail"][0]
+    assert "loses every table" in changes["schemas.s"]["warnings"][0]
     assert "/.bundle/app/dev goes too" in app.saved["steps"][0]["plan"]["notes"][0]
     app.lely("destroy", "plan.json", "--yes")
     app.lely("destroy", "--yes")
@@ -111,6 +111,29 @@ def test_destroy_refuses_what_was_deployed_after_its_plan(app, databricks):
     other_checkout(app).deployed({"jobs.a": JOB, "schemas.s": SCHEMA})
     assert "delete schemas.s" in app.lely("destroy", "plan.json", "--yes", code=2).err
     assert len(databricks.live()) == 2
+
+
+def test_status_is_true_after_another_checkout_destroys_and_deploys_again(app):
+    def deployed():
+        items = app.lely("status", "-f", "json").json["steps"][0]["overview"]["items"]
+        return {item["key"] for item in items if item["deployed"]}
+
+    app.deployed({"jobs.a": JOB})
+    other = other_checkout(app)
+    other.lely("destroy", "--yes")
+    assert deployed() == set()
+    assert app.plan("--destroy") == {}
+    shutil.rmtree(other.project.root / "app/.databricks")
+    other.deployed({"jobs.b": JOB})
+    assert deployed() == {"jobs.b"}
+
+
+def test_a_bundle_with_only_files_is_destroyed(app, databricks):
+    app.bundle({})
+    assert app.plan("--destroy") == {}
+    app.lely("apply", "--yes")
+    app.lely("destroy", "--yes")
+    assert not (databricks.home / "app/dev").exists()
 
 
 def test_a_destroy_that_did_nothing_is_no_success(app, databricks):

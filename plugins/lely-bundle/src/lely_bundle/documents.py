@@ -1,6 +1,7 @@
 """What the Databricks CLI prints, as far as it is used here. Unknown keys are passed over."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -47,9 +48,16 @@ class Resource:
         return {name: value for name, value in self.fields.items() if name not in _FROM_THE_STATE}
 
 
+class Git(Struct):
+    #: The one that the bundle asks for, or else the checkout's.
+    branch: str = ""
+    actual_branch: str = ""
+
+
 class Identity(Struct):
     name: str
     target: str
+    git: Git = msgspec.field(default_factory=Git)
 
 
 class Summary(Struct, dict=True):
@@ -60,6 +68,7 @@ class Summary(Struct, dict=True):
     variables: dict[str, Object] = {}
     artifacts: Object = {}
     experimental: Object = {}
+    include: list[str] = []
     resources: dict[str, dict[str, Object]] = {}
 
     @cached_property
@@ -77,6 +86,20 @@ class Summary(Struct, dict=True):
     @property
     def root_path(self) -> str:
         return str(self.workspace.get("root_path", "the bundle's root path"))
+
+    @property
+    def values(self) -> Object:
+        """The variables' values."""
+        return {name: variable.get("value") for name, variable in self.variables.items()}
+
+    def without(self, keys: Collection[str]) -> "Summary":
+        """As it is if these resources are not deployed."""
+        resources: dict[str, dict[str, Object]] = defaultdict(dict)
+        for key, resource in self.by_key.items():
+            if key not in keys or resource.in_source:
+                fields = resource.definition if key in keys else resource.fields
+                resources[resource.type][key.partition(".")[2]] = fields
+        return msgspec.structs.replace(self, resources=dict(resources))
 
     def resource(self, key: str) -> Resource:
         return self.by_key.get(key) or Resource(key)
@@ -108,6 +131,8 @@ class Entry(Struct):
     remote_state: Object | None = None
     depends_on: list[Dependency] = []
     gone: bool = False
+    #: Of a `delete`, in later versions of the CLI: it changes nothing in the workspace.
+    state_only: bool = False
 
 
 #: A resource's entries: its own under "", and the others under "permissions" or "grants".
@@ -119,16 +144,23 @@ class Plan(Struct, dict=True):
 
     plan: dict[str, Entry]
     plan_version: int | None = None
+    cli_version: str = ""
 
     @cached_property
     def by_key(self) -> dict[str, Parts]:
         """The entries with something to do."""
-        found: dict[str, Parts] = defaultdict(dict)
+        changing: dict[str, Parts] = defaultdict(dict)
         for node, entry in sorted(self.plan.items()):
             if entry.action != "skip":
                 key, part = split_node(node)
-                found[key][part] = entry
-        return dict(found)
+                changing[key][part] = entry
+        return dict(changing)
+
+    @property
+    def absent(self) -> set[str]:
+        """The keys of the resources that the workspace does not have."""
+        own = {key: parts[""] for key, parts in self.by_key.items() if "" in parts}
+        return {key for key, entry in own.items() if entry.action == "create" or entry.gone}
 
 
 def split_node(node: str) -> tuple[str, str]:

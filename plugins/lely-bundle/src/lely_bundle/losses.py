@@ -35,7 +35,7 @@ _LOSSES = {
 
 def loss_lines(resource: Resource) -> list[str]:
     loss = _LOSSES.get(resource.type, "whatever data it holds; lely does not know this type")
-    lines = [f"⚠ loses {loss}" + (f" (id {resource.id})" if resource.id else "")]
+    lines = [f"loses {loss}"]
     if (resource.fields.get("lifecycle") or {}).get("prevent_destroy"):
-        lines.append("⚠ it has lifecycle.prevent_destroy, so the CLI will refuse")
+        lines.append("it has lifecycle.prevent_destroy, so the CLI will refuse")
     return lines

@@ -6,6 +6,8 @@ from typing import Any
 
 from lely.model import Output
 from lely_bundle.documents import REDACTED, Summary
+from lely_bundle.templates import holds_a_secret
+from lely_bundle.values import short_credentials
 
 OUTPUTS = (
     Output("target", doc="The bundle's target"),
@@ -21,13 +23,16 @@ _REFERENCE = re.compile(r"\$\{(resources\.[^}]*)\}")
 
 
 def outputs(
-    summary: Summary, variables: Mapping[str, str | None], new: Collection[str] = ()
+    summary: Summary,
+    variables: Mapping[str, str | None],
+    new: Collection[str] = (),
+    template: Summary | None = None,
 ) -> tuple[dict[str, Any], tuple[str, ...]]:
     """The known outputs, and the names of the others. `new` resources are about to get an id."""
-    found: dict[str, Any] = {"target": summary.bundle.target, "name": summary.bundle.name}
-    found |= {f"workspace.{name}": value for name, value in summary.workspace.items()}
-    found |= {f"var.{name}": one.get("value") for name, one in summary.variables.items()}
-    found |= {f"var.{name}": value or "" for name, value in variables.items()}
+    values: dict[str, Any] = {"target": summary.bundle.target, "name": summary.bundle.name}
+    values |= {f"workspace.{name}": value for name, value in summary.workspace.items()}
+    given = summary.values | {name: value or "" for name, value in variables.items()}
+    values |= {f"var.{name}": value for name, value in given.items()}
     later = []
     for key, resource in summary.by_key.items():
         if resource.in_source:
@@ -36,17 +41,29 @@ def outputs(
                 fields |= {"id": resource.id} | ({"url": resource.url} if resource.url else {})
             else:
                 later += [f"resources.{key}.id", f"resources.{key}.url"]
-            found |= {f"resources.{key}.{name}": value for name, value in fields.items()}
-    found = {name: value for name, value in found.items() if value != REDACTED}
-    known = _resolved(found)
-    return known, (*later, *sorted(found.keys() - known.keys()))
+            values |= {f"resources.{key}.{name}": value for name, value in fields.items()}
+    # What another step takes is shown, and these could not be masked there.
+    withheld = {f"var.{name}" for name, value in given.items() if short_credentials({name: value})}
+    for key, resource in template.by_key.items() if template else ():
+        private = (name for name, value in resource.fields.items() if holds_a_secret(value))
+        withheld |= {f"resources.{key}.{name}" for name in private}
+    values = {
+        name: value for name, value in values.items() if value != REDACTED and name not in withheld
+    }
+    known = _resolved(values)
+    return known, (*later, *sorted(values.keys() - known.keys()))
 
 
-def _resolved(found: dict[str, Any]) -> dict[str, Any]:
+def _resolved(values: dict[str, Any]) -> dict[str, Any]:
     """The summary leaves references between resources in place. No step may get one as a name."""
-    waiting = {k: v for k, v in found.items() if isinstance(v, str) and _REFERENCE.search(v)}
-    known = {name: value for name, value in found.items() if name not in waiting}
-    while ready := [k for k, v in waiting.items() if known.keys() >= set(_REFERENCE.findall(v))]:
+    waiting = {
+        name: set(_REFERENCE.findall(value))
+        for name, value in values.items()
+        if isinstance(value, str) and _REFERENCE.search(value)
+    }
+    known = {name: value for name, value in values.items() if name not in waiting}
+    while ready := [name for name, needs in waiting.items() if needs <= known.keys()]:
         for name in ready:
-            known[name] = _REFERENCE.sub(lambda ref: str(known[ref[1]]), waiting.pop(name))
+            del waiting[name]
+            known[name] = _REFERENCE.sub(lambda match: str(known[match[1]]), values[name])
     return known

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -15,6 +16,15 @@ from lely_bundle.documents import JobResult, split_node
 from lely_bundle.step import Bundle, BundleOptions
 
 _RUNNABLE = ("resources.jobs.", "resources.pipelines.", "resources.apps.")
+_RESETTING = {"--full-refresh", "--full-refresh-all"}
+_TAKE_TABLES = {"--refresh", "--full-refresh"}
+_FLAGS = {
+    "pipelines": {"--refresh-all", "--validate-only", "--restart", *_RESETTING, *_TAKE_TABLES},
+    "apps": {"--restart"},
+}
+_RESET_WARNING = (
+    "a full refresh empties its tables, and loses rows that their sources no longer have"
+)
 
 
 class BundleRun(Step):
@@ -26,7 +36,7 @@ class BundleRun(Step):
         bundle: Linked
         #: What to run, such as `jobs.backfill`.
         resource: str
-        #: Passed to the run, such as `--since=2024-01-01` for a job's parameter.
+        #: Passed to the run, such as a job's `--since=2024-01-01` or a pipeline's `--refresh-all`.
         args: tuple[str, ...] = ()
 
     programs = staticmethod(Bundle.programs)
@@ -45,15 +55,25 @@ class BundleRun(Step):
                 f"step '{bundle.name}' has no job, pipeline or app '{resource}'",
                 suggestion=did_you_mean(resource, sorted(runnable)),
             )
-        detail = (f"with {shlex.join(args)}",) if args else ()
-        return StepPlan((Change(resource, "run", f"runs {resource}", detail=detail),))
+        is_job = resource.startswith("jobs.")
+        resets = not is_job and bool(_RESETTING & set(_flags(resource, args)))
+        change = Change(
+            resource,
+            "run",
+            f"runs {resource}",
+            destructive=resets,
+            detail=(f"with {shlex.join(args)}",) if args else (),
+            warnings=(_RESET_WARNING,) if resets else (),
+        )
+        return StepPlan((change,))
 
     def apply(self, ctx: Context[Options], plan: StepPlan) -> None:
         resource, cli = ctx.options.resource, ctx.options.bundle.options.cli(ctx)
         is_job = resource.startswith("jobs.")
-        command = ("run", resource, *(JSON if is_job else ()))
+        # After `--` the CLI takes a job's parameters, and nothing for a pipeline or an app.
+        flags, passed = (JSON, ctx.options.args) if is_job else (ctx.options.args, ())
         try:
-            result = cli.bundle(*command, passed=ctx.options.args, said=_progress(ctx.log))
+            result = cli.bundle("run", resource, *flags, passed=passed, said=_progress(ctx.log))
         except KeyboardInterrupt:
             ctx.log.info(f"a run of {resource} that has started goes on in the workspace")
             raise
@@ -61,6 +81,19 @@ class BundleRun(Step):
             raise process.failure(f"databricks bundle run {resource}", result)
         if is_job:
             _report(resource, result.stdout, ctx.log)
+
+
+def _flags(resource: str, args: Sequence[str]) -> Iterator[str]:
+    """The names of a pipeline's or an app's flags. Any other would fail after the deploy."""
+    known, rest = sorted(_FLAGS[resource.partition(".")[0]]), iter(args)
+    for arg in rest:
+        name, equals, _ = arg.partition("=")
+        if name not in known:
+            suggestion = did_you_mean(name, known) or f"It takes {', '.join(known)}."
+            raise ConfigError(f"args: {resource} takes no '{name}'", suggestion=suggestion)
+        if name in _TAKE_TABLES and not equals and next(rest, None) is None:
+            raise ConfigError(f"args: {name} needs the names of tables")
+        yield name
 
 
 def _progress(log: Log) -> process.Said:

@@ -1,27 +1,21 @@
 """The `bundle` step."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from lely import hookimpl
-from lely.errors import Refused
 from lely.model import Change, Difference, Item, Outputs, Overview, Reconciliation, StepPlan
 from lely.step import Context, Step
-from lely.toolkit.masking import mask
-from lely_bundle.changes import cause, changes, removals
+from lely_bundle.changes import removals
 from lely_bundle.cli import BundleCli
-from lely_bundle.documents import REDACTED, Plan, Summary
+from lely_bundle.documents import Summary
 from lely_bundle.fields import overwrites_edits
 from lely_bundle.outputs import OUTPUTS, outputs
-from lely_bundle.values import digest
-
-_LIBRARY = re.compile(r'\.(whl|jar)\b|"(whl|jar|code_source_path)"|/\.internal/')
+from lely_bundle.reading import Reading, deployment
 
 
 @dataclass(frozen=True)
@@ -30,10 +24,14 @@ class BundleOptions:
     path: str = "."
     #: Values for the bundle's variables. Null is empty.
     vars: Mapping[str, str | None] = field(default_factory=dict)
+    #: The bundle's target. By default it has the name of lely's.
+    target: str | None = None
 
     def __post_init__(self) -> None:
         if not self.path.isprintable():
             raise ValueError("path holds a control character")
+        if self.target is not None and not re.fullmatch(r"[^-.\s/\\][^\n\0/\\]*", self.target):
+            raise ValueError(f"target: {self.target!r} is not a target's name")
         for name, value in self.vars.items():
             if not re.fullmatch(r"[^\s=]+", name):
                 raise ValueError(f"vars: {name!r} is not a variable's name")
@@ -41,70 +39,7 @@ class BundleOptions:
                 raise ValueError(f"vars: the CLI would cut '{name}' at its line break")
 
     def cli(self, ctx: Context[Any]) -> BundleCli:
-        return BundleCli(ctx, self.path, self.vars)
-
-
-class Payload(msgspec.Struct):
-    """What a plan file keeps of a reading."""
-
-    version: Literal[1]
-    definitions: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the CLI said at one moment."""
-
-    summary: Summary
-    plan: Plan
-    #: The plan as it was printed. It holds variables in clear text, so it is never saved.
-    printed: str
-    warnings: list[str]
-
-    @classmethod
-    def of(cls, ctx: Context[BundleOptions]) -> "Reading":
-        cli = ctx.options.cli(ctx)
-        summary, (plan, result) = cli.summary(), cli.plan()
-        return cls(
-            summary, plan, result.stdout, re.findall("(?m)^Warning: .*", result.stderr or "")
-        )
-
-    @cached_property
-    def changes(self) -> tuple[Change, ...]:
-        return changes(self.summary, self.plan)
-
-    @cached_property
-    def definitions(self) -> dict[str, str]:
-        """Holds a plan to what its changes do not show, such as a new resource's fields."""
-        return {c.key: digest(self.summary.resource(c.key).definition) for c in self.changes}
-
-    @property
-    def deploys_from_file(self) -> bool:
-        """`deploy --plan` uploads no libraries, blanks secrets, and needs the direct engine."""
-        summary, text = self.summary, self.printed + json.dumps(self.summary.resources)
-        uploads = summary.artifacts or summary.experimental.get("immutable_folder")
-        secrets = summary.resources.get("secrets") or REDACTED in text
-        return bool(self.plan.plan_version) and not (uploads or secrets or _LIBRARY.search(text))
-
-    def require_as(self, shown: StepPlan) -> None:
-        try:
-            seen, definitions = (
-                set(shown.changes),
-                msgspec.convert(shown.payload, Payload).definitions,
-            )
-        except msgspec.ValidationError as error:
-            message = f"this lely-bundle cannot read the plan: {error}"
-            raise Refused(message, suggestion="Make a new plan.", code="plan-file") from None
-        if moved := [
-            key
-            for key, now in self.definitions.items()
-            if definitions.get(key, now) not in (now, mask(now))
-        ] or [change.key for change in self.changes if change not in seen]:
-            raise Refused(
-                f"the bundle has changed since the plan was made: {', '.join(moved)}",
-                suggestion="Make a new plan, and review that.",
-                code="stale-plan",
-            )
+        return BundleCli(ctx, self.path, self.vars, self.target or ctx.target)
 
 
 class Bundle(Step):
@@ -112,6 +47,7 @@ class Bundle(Step):
 
     Options = BundleOptions
     outputs = OUTPUTS
+    cannot_restore = "a deploy also uploads the bundle's files as they are now"
 
     def __init__(self) -> None:
         # A CLI call takes seconds, so a hook leaves what it read for the one that follows it.
@@ -124,68 +60,88 @@ class Bundle(Step):
 
     @hookimpl
     def lely_plan(self, ctx: Context[BundleOptions]) -> StepPlan:
+        cli = ctx.options.cli(ctx)
         if ctx.purpose in ("status", "destroy"):
-            summary = ctx.options.cli(ctx).summary()
+            summary = deployment(cli)
             if ctx.purpose == "status":
                 self._summaries[_key(ctx)] = summary
             return StepPlan((), *outputs(summary, ctx.options.vars))
-        reading = self._readings[_key(ctx)] = Reading.of(ctx)
+        reading = self._readings[_key(ctx)] = Reading.of(cli)
         new = {
             key
             for key, parts in reading.plan.by_key.items()
             if "" in parts and parts[""].action not in ("update", "resize")
         }
-        engine = [] if reading.plan.plan_version else ["the terraform engine reports no fields"]
         return StepPlan(
             reading.changes,
-            *outputs(reading.summary, ctx.options.vars, new),
-            notes=(*reading.warnings, *engine),
-            payload=msgspec.to_builtins(Payload(1, reading.definitions)),
+            *outputs(reading.summary, ctx.options.vars, new, reading.template),
+            notes=tuple(reading.notes),
+            payload=msgspec.to_builtins(reading.payload),
         )
+
+    @hookimpl
+    def lely_preflight(self, ctx: Context[BundleOptions]) -> None:
+        if reading := self._readings.get(_key(ctx)):
+            reading.require_deployable()
 
     @hookimpl
     def lely_apply(self, ctx: Context[BundleOptions], plan: StepPlan) -> Outputs:
         cli, reading = ctx.options.cli(ctx), self._reading(ctx)
+        # `deploy --plan` makes neither of the CLI's checks, and `--force` would skip one.
+        reading.require_deployable()
         # lely has compared the approved changes, which are masked, with those of `plan`.
         reading.require_as(StepPlan(plan.changes, payload=(ctx.approved or plan).payload))
         if reading.deploys_from_file:
-            cli.deploy_plan(reading.printed)
+            cli.deploy_plan(reading.planned.printed)
         else:
-            consents = {
-                "--auto-approve": any(change.destructive for change in reading.changes),
-                "--force": any(map(overwrites_edits, reading.plan.plan.values())),
-            }
-            cli.deploy(*(flag for flag, given in consents.items() if given))
+            flags = []
+            if any(change.destructive for change in reading.changes):
+                flags.append("--auto-approve")
+            if any(map(overwrites_edits, reading.plan.plan.values())):
+                flags.append("--force")
+            cli.deploy(*flags)
         summary = self._summaries[_key(ctx)] = cli.summary()
-        return outputs(summary, ctx.options.vars)[0]
+        return outputs(summary, ctx.options.vars, template=reading.template)[0]
 
     @hookimpl
     def lely_reconcile(self, ctx: Context[BundleOptions]) -> Reconciliation:
         reading = self._reading(ctx)
         differences = tuple(
-            Difference(c.key, cause(c.key, reading.summary, reading.plan), c.summary, c.detail)
-            for c in reading.changes
-            if c.action != "run"
+            Difference(
+                change.key,
+                reading.comparison.cause(change.key),
+                change.summary,
+                change.detail,
+                diffs=change.diffs,
+            )
+            for change in reading.changes
+            if change.action != "run"
         )
         same = reading.summary.by_key.keys() - {change.key for change in reading.changes}
         return Reconciliation(differences, len(same), ("the bundle's files are not compared",))
 
     @hookimpl
     def lely_overview(self, ctx: Context[BundleOptions]) -> Overview:
-        summary = self._summaries.pop(_key(ctx), None) or ctx.options.cli(ctx).summary()
-        items = tuple(
-            Item(r.type.removesuffix("s").replace("_", " "), key, r.name, bool(r.id), r.id, r.url)
-            for key, r in summary.by_key.items()
-        )
-        return Overview(items, (f"read from the state in {summary.root_path}",))
+        summary = self._summaries.pop(_key(ctx), None) or deployment(ctx.options.cli(ctx))
+        items = []
+        for key, resource in summary.by_key.items():
+            kind = resource.type.removesuffix("s").replace("_", " ")
+            items.append(
+                Item(kind, key, resource.name, bool(resource.id), resource.id, resource.url)
+            )
+        return Overview(tuple(items), (f"read from the state in {summary.root_path}",))
 
     @hookimpl
     def lely_plan_destroy(self, ctx: Context[BundleOptions]) -> StepPlan:
-        summary = ctx.options.cli(ctx).summary()
-        if not summary.deployed:
-            return StepPlan(notes=(f"the state in {summary.root_path} lists nothing",))
-        folder = f"the folder {summary.root_path} goes too, with everything in it"
-        return StepPlan(removals(summary), notes=(folder,))
+        cli = ctx.options.cli(ctx)
+        summary = deployment(cli)
+        folder = f"the folder {summary.root_path}"
+        if summary.deployed:
+            note = f"{folder} goes too, with everything in it"
+            return StepPlan(removals(summary), notes=(note,))
+        if cli.has_remote_state(summary):
+            return StepPlan((Change("files", "delete", f"delete {folder}, with everything in it"),))
+        return StepPlan(notes=(f"nothing is deployed in {summary.root_path}",))
 
     @hookimpl
     def lely_destroy(self, ctx: Context[BundleOptions], plan: StepPlan) -> None:
@@ -194,7 +150,7 @@ class Bundle(Step):
             ctx.options.cli(ctx).destroy()
 
     def _reading(self, ctx: Context[BundleOptions]) -> Reading:
-        return self._readings.pop(_key(ctx), None) or Reading.of(ctx)
+        return self._readings.pop(_key(ctx), None) or Reading.of(ctx.options.cli(ctx))
 
 
 def _key(ctx: Context[BundleOptions]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lely.toolkit import masking
@@ -18,13 +18,23 @@ _CREDENTIAL = re.compile(
 )
 
 
-def mask_credentials(variables: Mapping[str, Any]) -> None:
+def credentials(variables: Mapping[str, Any]) -> Iterator[str]:
     """A bundle cannot mark a variable as secret, so its name has to tell."""
     for name, value in variables.items():
         if isinstance(value, dict):  # a complex variable
-            mask_credentials(value)
-        elif is_credential(name) and isinstance(value, str):
-            masking.register_credential(value)
+            yield from credentials(value)
+        elif is_credential(name) and isinstance(value, str | int) and not isinstance(value, bool):
+            yield str(value)
+
+
+def mask_credentials(variables: Mapping[str, Any]) -> None:
+    for credential in credentials(variables):
+        masking.register_credential(credential)
+
+
+def short_credentials(variables: Mapping[str, Any]) -> set[str]:
+    """Those that would match other text by chance, and so are masked only in their own fields."""
+    return {value for value in credentials(variables) if 0 < len(value) < masking.DISTINCTIVE}
 
 
 def is_credential(name: str) -> bool:

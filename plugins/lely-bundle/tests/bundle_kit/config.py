@@ -3,6 +3,7 @@
 import configparser
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import yaml
@@ -32,7 +33,8 @@ def load(target, profile):
     chosen = targets[target] or {}
     config["bundle"]["target"] = target
     root = f"/Workspace/Users/dev@example.com/.bundle/{config['bundle']['name']}/{target}"
-    paths = {"root_path": root, "artifact_path": f"{root}/artifacts"}
+    paths = {"root_path": root, "artifact_path": f"{root}/artifacts", "state_path": f"{root}/state"}
+    config["bundle"]["git"] = _git(config["bundle"].get("git", {}))
     config["workspace"] = paths | config.get("workspace", {}) | chosen.get("workspace", {})
     for name, value in chosen.get("variables", {}).items():
         config["variables"][name]["default"] = value
@@ -49,10 +51,26 @@ def set_variables(config, pairs):
         if one["value"] is None:
             raise Failure(f"no value assigned to required variable {name}")
 
+    def variable(match):
+        value = declared[match[1]]["value"]
+        return value[match[2]] if match[2] else value
+
     def fill(text):
-        return re.sub(r"\$\{var\.(\w+)\}", lambda found: declared[found[1]]["value"], text)
+        text = re.sub(r"\$\{var\.(\w+)(?:\.(\w+))?\}", variable, text)
+        git = config["bundle"]["git"]
+        return re.sub(r"\$\{bundle\.git\.(\w+)\}", lambda match: git.get(match[1], ""), text)
 
     config["resources"] = rewritten(config.get("resources", {}), fill)
+
+
+def _git(written):
+    if not any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents)):
+        return written
+    commit, branch = (
+        subprocess.check_output(["git", *args], text=True).strip()
+        for args in (("rev-parse", "HEAD"), ("branch", "--show-current"))
+    )
+    return {"branch": branch, "actual_branch": branch, "commit": commit} | written
 
 
 def _host(workspace, profile):

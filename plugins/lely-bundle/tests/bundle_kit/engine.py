@@ -60,6 +60,8 @@ def build(config):
             wanted[node := f"resources.{kind}.{key}"] = value
             if value.pop("lifecycle", {}).get("triggers"):
                 value["lifecycle"] = {"triggers": {"on_bundle_deploy": f"fingerprint-{stamp}"}}
+            if value.get("permissions") == []:  # the same as none, unlike empty grants
+                del value["permissions"]
             for child in CHILDREN.keys() & value.keys():
                 parent = {CHILDREN[child]: f"${{{node}.id}}"}
                 wanted[f"{node}.{child}"] = parent | {"__embed__": value.pop(child)}
@@ -138,13 +140,17 @@ def redacted(entries):
     return entries
 
 
-def apply(entries, state, live):
+def apply(entries, state, live, direct):
     nodes = state["nodes"]
     known = {node: {"id": deployed["id"]} for node, deployed in nodes.items()}
     for node, entry in entries.items():
         if entry["action"] == "skip":
             continue
         before = nodes.pop(node, {}).get("id")
+        parent, _, child = node.rpartition(".")
+        parent_stays = entries.get(parent, {}).get("action") != "delete"
+        if entry["action"] == "delete" and child in CHILDREN and parent_stays and direct:
+            continue  # the direct engine only forgets grants and permissions
         live.pop(f"{node}#{before}", None)
         if entry["action"] != "delete":
             value = resolved(entry["new_state"]["value"], known)[0]

@@ -19,7 +19,8 @@ from bundle_kit.config import Failure, load, set_variables
 
 HOME = Path(os.environ["STAND_IN"])
 VERSION = "1.13.0"
-SWITCHES = {"--force-pull", "--auto-approve", "--force"}
+SWITCHES = {"--force-pull", "--auto-approve", "--force", "--full-refresh-all", "--refresh-all"}
+PIPELINE = {"--full-refresh-all", "--refresh-all", "--refresh"}
 BUNDLE = {"--target", "--profile", "--var"}
 ASKS_FIRST = {"schemas", "volumes", "pipelines", "dashboards"}
 
@@ -74,6 +75,8 @@ class Command:
         found = [read(self.cache, None)]
         if pull or not found[0]:
             found.append(read(self.remote / "state.json", None))
+        if len({state["lineage"] for state in filter(None, found)}) > 1:
+            raise Failure("lineage mismatch in state files")
         state = max(filter(None, found), key=lambda one: one["serial"], default=None)
         if state:
             write(self.cache, state)
@@ -84,11 +87,14 @@ class Command:
             guarded = engine.at(self.config, node).get("lifecycle", {}).get("prevent_destroy")
             if guarded and entry["action"] in ("delete", "recreate"):
                 raise Failure(f"{node} has lifecycle.prevent_destroy set")
-        engine.apply(plan, state, self.live)
+        engine.apply(plan, state, self.live, self.direct)
         for node, entry in plan.items():
             if re.fullmatch(r"resources\.schemas\.\w+", node) and entry["action"] == "create":
                 self.sql(f"CREATE SCHEMA {state['nodes'][node]['id']}")
-        state |= {"lineage": "one", "serial": state["serial"] + 1}
+        state |= {
+            "lineage": state.get("lineage", str(time.time_ns())),
+            "serial": state["serial"] + 1,
+        }
         write(HOME / self.name / "live.json", self.live)
         write(self.remote / "state.json", state)
         write(self.cache, state)
@@ -108,6 +114,13 @@ class Command:
 
     def fresh_plan(self):
         self.hook("prebuild")
+        bundle = self.config["bundle"]
+        actual = bundle["git"].get("actual_branch")
+        if actual and actual != bundle["git"]["branch"] and "--force" not in self.flags:
+            raise Failure("not on the right Git branch: to deploy anyway, use --force")
+        running = os.environ.get("STAND_IN_RUNNING")
+        if running and bundle.get("deployment", {}).get("fail_on_active_runs"):
+            raise Failure(f"job {running} is running")
         wanted, libraries = engine.build(self.config)
         return engine.plan(wanted, self.state(), self.live), libraries
 
@@ -115,6 +128,11 @@ class Command:
         if not self.host:
             return show({"status": "error", "error": {}, "details": {"auth_type": ""}})
         return show({"status": "success", "details": {"auth_type": "pat", "host": self.host}})
+
+    def get_status(self):
+        if self.words != [self.config["workspace"]["state_path"]] or not self.remote.exists():
+            raise Failure(f"Path ({self.words[0]}) doesn't exist.")
+        show({"object_type": "DIRECTORY", "path": self.words[0]})
 
     def summary(self):
         state = self.state(pull="--force-pull" in self.flags)
@@ -171,7 +189,12 @@ class Command:
         deployed = self.state()["nodes"].get(f"resources.{resource}")
         if not deployed:
             raise Failure(f"resource {resource} not found or not yet deployed")
-        record("runs.jsonl", {"resource": resource, "args": self.passed})
+        if self.passed and not resource.startswith("jobs."):
+            raise Failure(f"received {len(self.passed)} unexpected positional arguments")
+        flags = [
+            f"{name}={self.flags[name]}".rstrip("=") for name in self.flags if name in PIPELINE
+        ]
+        record("runs.jsonl", {"resource": resource, "args": self.passed or flags})
         say(f"Run URL: {self.host}/jobs/{deployed['id']}/runs/1")
         self.hook("preinit")
         as_json = self.flags.get("--output") == "json"
@@ -191,10 +214,11 @@ class Command:
 COMMANDS = {
     ("auth", "describe"): (Command.describe, {"--target", "--profile", "--output"}),
     ("bundle", "summary"): (Command.summary, BUNDLE | {"--output", "--force-pull"}),
-    ("bundle", "plan"): (Command.plan, BUNDLE | {"--output"}),
+    ("workspace", "get-status"): (Command.get_status, {"--target", "--profile", "--output"}),
+    ("bundle", "plan"): (Command.plan, BUNDLE | {"--output", "--force"}),
     ("bundle", "deploy"): (Command.deploy, BUNDLE | {"--plan", "--auto-approve", "--force"}),
     ("bundle", "destroy"): (Command.destroy, BUNDLE | {"--auto-approve"}),
-    ("bundle", "run"): (Command.run, BUNDLE | {"--output"}),
+    ("bundle", "run"): (Command.run, BUNDLE | PIPELINE | {"--output"}),
 }
 
 
@@ -214,8 +238,9 @@ def parse(args):
         else:
             flags[name] = value if equals or name in SWITCHES else next(rest)
     is_run = action is Command.run
+    takes_a_word = is_run or action is Command.get_status
     lacks_format = "--output" in known and not is_run and flags.get("--output") != "json"
-    if not action or "--target" not in flags or len(words) != is_run or lacks_format:
+    if not action or "--target" not in flags or len(words) != takes_a_word or lacks_format:
         raise Unknown
     return action, flags, words, list(rest)
 

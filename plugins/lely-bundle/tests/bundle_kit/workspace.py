@@ -69,11 +69,15 @@ def _key(name):
     return name.removeprefix("resources.").partition("#")[0]
 
 
-def write_bundle(folder, resources=None, name="app", engine="direct", **top):
-    """`resources` maps `<type>.<key>` to a definition."""
+def write_bundle(folder, resources=None, name="app", engine="direct", settings=None, **top):
+    """`resources` maps `<type>.<key>` to a definition. `settings` go under `bundle`."""
     groups = {}
     for key, definition in (resources or {}).items():
         groups.setdefault(key.split(".")[0], {})[key.split(".")[1]] = definition
-    config = {"bundle": {"name": name, "engine": engine}, "resources": groups, **top}
+    config = {
+        "bundle": {"name": name, "engine": engine, **(settings or {})},
+        "resources": groups,
+        **top,
+    }
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "databricks.yml").write_text(yaml.safe_dump(config, sort_keys=False))
