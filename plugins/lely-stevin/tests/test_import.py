@@ -81,8 +81,8 @@ def test_what_is_not_ours_is_named_and_left_out(local):
     skipped = imported(local).skipped
     assert skipped.keys() == {"main.s.theirs", "main.s.loaded"}
     assert "'crm'" in skipped["main.s.theirs"]
-    with pytest.raises(LelyError, match=r"expected catalog\.schema"):
-        api.import_schema(*local.opened(), "main")
+    with pytest.raises(LelyError, match=r"expected a catalog or catalog\.schema"):
+        api.import_schema(*local.opened(), "main.s.t")
 
 
 def test_a_table_that_cannot_be_read_does_not_stop_the_others(remote, warehouse):
@@ -119,16 +119,17 @@ def test_a_table_of_dlt_with_a_governing_spec_stays_dlts(local):
 
 def test_force_spares_a_file_that_may_be_another_objects(local):
     write_deltalake(local.folder(), pa.table({"id": [1]}))
-    local.write("t.yml", other := "table: ${only_in_prod}.other.t\n")
+    (local.root / "tables/s").mkdir()
+    local.write("s/t.yml", other := "table: ${only_in_prod}.other.t\n")
     assert "t.yml is in the way" in imported(local, force=True).skipped["main.s.t"]
-    assert (local.root / "tables/t.yml").read_text() == other
+    assert (local.root / "tables/s/t.yml").read_text() == other
 
 
 def test_any_name_gets_a_file_of_its_own_in_the_folder(local):
     for name in ("a:b", "a+b", "a=b", "a*b", "n" * 255):
         write_deltalake(local.folder(name), pa.table({"id": [1]}))
     done = imported(local)
-    assert {path.parent for path in done.written} == {local.root / "tables"}
+    assert {path.parent for path in done.written} == {local.root / "tables/s"}
     assert [path.stem for path in done.written] == [
         *("_schema", "a_b", "a_b.table", "a_b.table.2", "a_b.table.3"),
         "n" * 200,

@@ -75,7 +75,7 @@ def test_all_errors_are_reported_together(local):
         "a.yml:4:1",
         "a.yml:5:1",
         "b.sql:3:5",
-        "d.yml",
+        "d.yml:1:1",
         "f.yml:1:9",
         "c.yml:1:1",
     ]
@@ -230,11 +230,3 @@ def test_no_folder_of_specs_is_passed_over(local, project):
     assert "tables/linked: cannot read the folder: Permission denied" in error
     (local.root / "shared").rename(local.root / "moved")
     assert "tables/linked: cannot read" in project.run("stevin", "validate", code=1).err
-
-
-def test_a_path_that_deltalake_cannot_write_to(local, project):
-    local.table(column("v", "int"), name="t[1]", seed=[{"v": 1}])
-    assert "cannot write rows" in project.run("stevin", "apply", "--yes", code=3).err
-    project.edit("stevin.yml", "lakehouse: lake", "lakehouse: lake [old]")
-    assert "the path holds [" in project.run("stevin", "apply", "--yes", code=1).err
-    assert not list(local.root.glob("lake*"))

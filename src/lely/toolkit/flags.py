@@ -1,10 +1,12 @@
 """What the command lines of lely and its plugins have in common."""
 
+from collections import Counter
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import BadParameter, Exit, Option, Typer
+from typer.core import TyperCommand, TyperOption
 
 
 class ListLook(StrEnum):
@@ -39,9 +41,26 @@ def output_option(help: str) -> object:
 Output = Annotated[Path | None, output_option("Write to this file.")]
 
 
+class _Command(TyperCommand):
+    """Refuses `-t dev -t prod`, of which the last would otherwise win in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(args=list(args))[2]
+        for option, times in Counter(given).items():
+            takes_one = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+            if takes_one and times > 1 and not ctx.resilient_parsing:
+                ctx.fail(f"{' or '.join(option.opts)} is given {times} times, and takes one value.")
+        return super().parse_args(ctx, args)
+
+
+class _App(Typer):
+    def command(self, name: str | None = None, **settings: Any) -> Any:
+        return super().command(name, **{"cls": _Command, **settings})
+
+
 def new_app(help: str | None, version: str | None = None) -> Typer:
     """An app with plain help. One that is a program of its own gives its name and `version`."""
-    app = Typer(
+    app = _App(
         help=help,
         no_args_is_help=True,
         add_completion=version is not None,

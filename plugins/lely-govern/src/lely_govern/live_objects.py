@@ -78,7 +78,8 @@ def after(specs: Sequence[Relation], snapshot: Snapshot, *, needs_catalogs: bool
         if not isinstance(spec, Table):
             found.setdefault(spec.key, _made(spec))
         elif not spec.governed:
-            old = found.get(spec.key) or found.pop(spec.renamed_from or "", None)
+            former = next((name for name in spec.former_names if name in found), "")
+            old = found.get(spec.key) or found.pop(former, None)
             found[spec.key] = _made(_reshaped(spec, old.relation if old else None))
     return found
 
@@ -103,10 +104,12 @@ def following_renames(
 ) -> Iterator[Claim]:
     """The claims under the names that their tables and columns have in this later snapshot."""
     tables = {it.name: it for it in specs if isinstance(it, Table) and not it.governed}
-    former = {it.renamed_from: it for it in tables.values() if it.renamed_from not in snapshot}
+    former = {
+        name: it for it in tables.values() for name in it.former_names if name not in snapshot
+    }
     for claim in claims:
         spec, part = tables.get(claim.name) or former.get(claim.name), claim.part
         if spec and claim.kind in ON_COLUMNS and part not in by_name(spec.columns):
-            new = (c.name.lower() for c in spec.columns if (c.renamed_from or "").lower() == part)
+            new = (c.name.lower() for c in spec.columns if part in map(str.lower, c.former_names))
             part = next(new, part)
         yield replace(claim, name=spec.name, part=part) if spec else claim

@@ -14,14 +14,19 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from lely.errors import ConfigError, LelyError, raise_all
 from lely.toolkit.documents import SchemaWriter, shape_of
+from lely.toolkit.text import some
+from lely.toolkit.threads import each
 from stevin.adoption.adopt import Adoption, adoption
 from stevin.adoption.rehearsal import Rehearsal, rehearsal
-from stevin.adoption.schema_import import Imported, import_schema
-from stevin.backends.protocol import Backend, RunRecord, StepRecord
+from stevin.adoption.replay import Replayed, replay
+from stevin.adoption.schema_import import import_schema
+from stevin.adoption.script_import import import_scripts
+from stevin.adoption.spec_folder import Imported
+from stevin.backends.protocol import Backend, Run, RunRecord, StepRecord
 from stevin.backends.registry import Caller, kind_of, open_backend
 from stevin.errors import StalePlan
 from stevin.model.plans import Plan, Settings
@@ -46,8 +51,9 @@ from stevin.running.rollback import (
     steps_of,
 )
 from stevin.specs.dbt import dbt_readers
+from stevin.specs.git_commit import commit_of
 from stevin.specs.loader import Specs, load_specs, selected
-from stevin.specs.project import Project, ProjectFile, Target
+from stevin.specs.project import ANCHOR_KEY, Project, ProjectFile, Target
 from stevin.specs.yaml_specs import spec_schema
 from stevin.verify.access import Access, access
 from stevin.verify.bench import Result, scratch_name, tried
@@ -67,8 +73,10 @@ __all__ = [
     "Project",
     "Readers",
     "Rehearsal",
+    "Replayed",
     "RestorePoint",
     "Result",
+    "Run",
     "RunRecord",
     "Settings",
     "Specs",
@@ -77,6 +85,7 @@ __all__ = [
     "access",
     "adopt",
     "apply",
+    "check_variables",
     "check_views",
     "connect",
     "drift",
@@ -84,6 +93,7 @@ __all__ = [
     "history",
     "impact",
     "import_schema",
+    "import_scripts",
     "is_stale",
     "lakehouse",
     "list_objects",
@@ -97,6 +107,7 @@ __all__ = [
     "plan_to_json",
     "project_schema",
     "rehearse",
+    "replay",
     "restore_points",
     "rollback",
     "run_steps",
@@ -152,7 +163,7 @@ def connect(
 def validate(project: Project, target: Target, paths: Sequence[Path] = ()) -> Specs:
     """Read and check the specs, offline. Raises every error together."""
     specs = load_specs(project, target, paths)
-    if not specs.loaded:
+    if not (specs.loaded or specs.for_other_targets):
         raise LelyError(
             "there are no specs", suggestion=f"Put some in {', '.join(project.file.specs)}."
         )
@@ -202,6 +213,7 @@ def plan(
         clone,
         specs.owners,
         tuple(sorted(protecting_functions(everything))),
+        must_drop=True,
     )
     made = plan_objects(
         chosen,
@@ -221,7 +233,19 @@ def plan(
         for spec in specs.loaded
         if spec.relation.key in ownerless
     )
+    commit = None if made.empty else commit_of(project)
+    made = replace(made, given_variables=tuple(project.given_vars), commit=commit)
     return _of_project(made, target, everything)
+
+
+def check_variables(plan: Plan, target: Target) -> None:
+    """Raises `StalePlan` if a saved plan was made with other variables than the target has."""
+    names = {*plan.variables, *target.own_vars} if plan.variables else set()
+    if differing := sorted(n for n in names if plan.variables.get(n) != target.own_vars.get(n)):
+        raise StalePlan(
+            f"this plan was made with another value for {some(differing)}",
+            suggestion="Make a new plan, and review that.",
+        )
 
 
 def _of_project(made: Plan, target: Target, specs: Sequence[Relation]) -> Plan:
@@ -230,6 +254,8 @@ def _of_project(made: Plan, target: Target, specs: Sequence[Relation]) -> Plan:
     return replace(
         made,
         target=target.name,
+        variables=target.own_vars,
+        unlisted_functions=tuple(name for name in made.unlisted_functions if name not in named),
         orphaned_tables=tuple(name for name in made.orphaned_tables if name not in named),
         unmanaged_tables=tuple(name for name in made.unmanaged_tables if name not in named),
     )
@@ -321,9 +347,17 @@ def list_objects(
     return {spec.ref: spec.key in snapshot for spec in specs}
 
 
-def history(target: Target, backend: Backend, limit: int = 20) -> list[RunRecord]:
+def history(target: Target, backend: Backend, limit: int = 20) -> list[Run]:
     """The latest runs, the newest first."""
-    return history_of(backend).runs(target.name, limit)
+    records = history_of(backend)
+
+    def described(record: RunRecord) -> Run:
+        plan_hash, _, commit = record.plan_hash.partition("@")
+        tables = tuple(sorted({step.table_name for step in records.steps(record.run_id)}))
+        fields: dict[str, Any] = asdict(record) | {"plan_hash": plan_hash}
+        return Run(**fields, commit=commit or None, tables=tables)
+
+    return each(described, records.runs(target.name, limit), backend.parallel, backend.cancel)
 
 
 def run_steps(target: Target, backend: Backend, run_id: str) -> list[StepRecord]:
@@ -358,4 +392,5 @@ def verify(
 
 def project_schema() -> dict[str, Any]:
     writer = SchemaWriter()
-    return writer.document(writer.of(shape_of(ProjectFile)))
+    anchors: dict[str, Any] = {"patternProperties": {f"^{ANCHOR_KEY}": {}}}
+    return writer.document(writer.of(shape_of(ProjectFile)) | anchors)

@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ class StevinOptions:
     config: str = "stevin.yml"
     #: stevin's target; by default the one with the name of lely's.
     target: str | None = None
+    #: Values that win over those in stevin's project file, as `--var` does.
+    vars: Mapping[str, str] = field(default_factory=dict)
     #: Globs that choose among the specs.
     select: tuple[str, ...] = ()
     #: Whether `lely destroy` drops this project's tables and views.
@@ -52,7 +55,7 @@ def opened(
     options: StevinOptions, ctx: Context[Any]
 ) -> tuple[api.Project, api.Target, api.Backend]:
     """The project, target and back end of a `stevin` step, also for a step that is linked to it."""
-    project = api.Project.load(ctx.root / options.config)
+    project = api.Project.load(ctx.root / options.config).with_variables(options.vars)
     target = project.resolve(
         options.target or ctx.target, env=ctx.env, profile=getattr(ctx.databricks, "profile", None)
     )
@@ -112,9 +115,10 @@ class Stevin:
 
     @hookimpl
     def lely_validate(self, options: StevinOptions, root: Path) -> None:
-        if options.config:  # None while it holds a reference
-            project = api.Project.load(root / options.config)
-            for name in [options.target] if options.target else project.targets:
+        # An option, or a value in one, is None while it holds a reference.
+        if options.config and options.vars is not None and None not in options.vars.values():
+            project = api.Project.load(root / options.config).with_variables(options.vars)
+            for name in [options.target] if options.target else project.target_names:
                 api.check_views(api.load_specs(project, project.target(name)))
 
     def plan(self, ctx: Context[StevinOptions]) -> StepPlan:

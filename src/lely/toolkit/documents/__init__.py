@@ -19,7 +19,7 @@ from lely.toolkit.documents.shapes import (
     read,
 )
 from lely.toolkit.documents.toml import parse_toml
-from lely.toolkit.documents.yaml import load_yaml, parse_yaml
+from lely.toolkit.documents.yaml import load_yaml, parse_yaml, parse_yaml_documents
 
 __all__ = [
     "Anything",
@@ -42,6 +42,7 @@ __all__ = [
     "node_of",
     "parse_toml",
     "parse_yaml",
+    "parse_yaml_documents",
     "read",
     "register",
     "shape_of",

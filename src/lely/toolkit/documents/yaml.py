@@ -1,5 +1,6 @@
 """YAML to nodes, within limits on size, depth and alias expansion."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +15,20 @@ from lely.toolkit.files import read_bytes, shown
 #: So many characters of a text count as one more value, which bounds what aliases can make of it.
 _CHARACTERS = 64
 
+_SPACES = "[\u00a0\u2007\u202f]"
+_NO_BREAK = ("this is a no-break space, which YAML takes for a letter", "Type a plain space.")
+_STRAY_CHARACTERS = (
+    (
+        re.compile(r"^ *(```)"),
+        "this is a Markdown code fence, which is no part of YAML",
+        "Take out the lines that start with ```.",
+    ),
+    (re.compile(r"^[ -]*(\t)"), "this line is indented with a tab", "YAML takes only spaces."),
+    (re.compile(rf"(?:^[ -]*|\w: ?|, ?)({_SPACES})"), *_NO_BREAK),
+)
+#: Unquoted text that was meant as indentation, a list's item or a key with its value.
+_MEANT_AS_SYNTAX = re.compile(rf"(-|[\w.-]+:)?{_SPACES}")
+
 _RESOLVER = yaml.SafeLoader("")
 _YAML_TAG = "tag:yaml.org,2002:"
 _TYPED = {_YAML_TAG + name for name in ("null", "bool", "int", "float")}
@@ -25,13 +40,24 @@ def load_yaml(path: Path) -> Node:
 
 def parse_yaml(source: bytes | str, file: str) -> Node:
     """One YAML 1.1 document. Keys and dates stay text; aliases and merge keys are expanded."""
+    first, *others = parse_yaml_documents(source, file) or [Node(None, lambda _: Place(file))]
+    for extra in others:
+        if extra.value is not None:  # a closing `---` is harmless
+            raise extra.error("a file may hold only one YAML document")
+    return first
+
+
+def parse_yaml_documents(source: bytes | str, file: str) -> list[Node]:
+    """Each document of a file, the empty ones too. The limits hold for them together."""
 
     def locate(mark: Any) -> Place:
         return Place(file, mark.line + 1, mark.column + 1) if mark else Place(file)
 
     try:
-        return _Composer(yaml.CSafeLoader(source).get_event, locate).document()
+        return _Composer(yaml.CSafeLoader(source).get_event, locate).documents()
     except yaml.MarkedYAMLError as error:
+        if stray := _stray_character(_as_bytes(source).decode(errors="replace"), error, file):
+            raise stray from None
         in_flow = "flow" in (error.context or "") and b"${" in _as_bytes(source)
         raise ConfigError(
             f"invalid YAML: {error.problem} {error.context or ''}".rstrip(),
@@ -45,6 +71,19 @@ def parse_yaml(source: bytes | str, file: str) -> Node:
             place=Place(file, line),
             suggestion="Save the file as UTF-8.",
         ) from None
+
+
+def _stray_character(text: str, error: yaml.MarkedYAMLError, file: str) -> ConfigError | None:
+    """What an editor or a web page left in the lines at which the parser gave up."""
+    marked = [mark.line for mark in (error.context_mark, error.problem_mark) if mark]
+    lines, last = re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), max(marked, default=0)
+    # The parser often stops one line after the cause.
+    for number in dict.fromkeys((last, *marked, max(last - 1, 0))):
+        for pattern, problem, way_out in _STRAY_CHARACTERS:
+            if number < len(lines) and (stray := pattern.search(lines[number])):
+                place = Place(file, number + 1, stray.start(1) + 1)
+                return ConfigError(problem, place=place, suggestion=way_out)
+    return None
 
 
 def _as_bytes(source: bytes | str) -> bytes:
@@ -70,23 +109,20 @@ class _Composer:
         self.next_event = next_event
         self.locate = locate
         self.anchors: dict[str, tuple[Node, int, int]] = {}
+        self.key_line: int | None = None
         self.values = 0
         self.deepest = 0
         self.problems: list[ConfigError] = []
 
-    def document(self) -> Node:
+    def documents(self) -> list[Node]:
         self.next_event()
-        if isinstance(self.next_event(), yaml.StreamEndEvent):
-            return Node(None, self.locate)
-        root = self.node(self.next_event(), 0)
-        self.next_event()
+        roots = []
         while not isinstance(self.next_event(), yaml.StreamEndEvent):
-            extra = self.node(self.next_event(), 0)
-            if extra.value is not None:  # a closing `---` is harmless
-                raise extra.error("a file may hold only one YAML document")
+            self.anchors.clear()
+            roots.append(self.node(self.next_event(), 0))
             self.next_event()
         raise_all(self.problems)
-        return root
+        return roots
 
     def node(self, event: Any, depth: int) -> Node:
         kind = type(event)
@@ -115,9 +151,16 @@ class _Composer:
             self.check_limits(event)
         typed = event.implicit[0] if tag is None else tag in _TYPED
         node = Node(_resolved(text) if typed else text, self.locate, event.start_mark, text)
+        if not (text.isascii() or event.style) and _MEANT_AS_SYNTAX.match(text):
+            self.check_spaces(event, node)
         if tag and not tag.startswith(_YAML_TAG):
             raise node.error(f"unknown YAML tag '{tag}'", "Put text that starts with ! in quotes.")
         return node
+
+    def check_spaces(self, event: Any, node: Node) -> None:
+        """After a key on the same line it is prose, such as `Note:` and a no-break space."""
+        if event.start_mark.line != self.key_line or not event.value[0].isalnum():
+            raise node.error(*_NO_BREAK)
 
     def alias(self, event: Any, depth: int) -> Node:
         if event.anchor not in self.anchors:
@@ -149,7 +192,9 @@ class _Composer:
         entries: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         while type(event := self.next_event()) is not yaml.MappingEndEvent:
+            self.key_line = None
             key = self.node(event, depth)
+            self.key_line = key.mark.line
             value = self.node(self.next_event(), depth)
             value.key_mark = key.mark
             if key.text is None:

@@ -12,7 +12,8 @@ import yaml
 from msgspec.structs import replace
 
 from lely.errors import LelyError
-from lely.toolkit.files import ignored_folder, read_bytes, write_file
+from lely.toolkit.documents import Node
+from lely.toolkit.files import ignored_folder, read_bytes, shown, write_file
 from stevin.adoption.drift_merge import adopted
 from stevin.adoption.sql_edits import edited_sql
 from stevin.adoption.yaml_edits import edited_yaml
@@ -22,8 +23,11 @@ from stevin.model.relations import Catalog
 from stevin.model.types import find, walk
 from stevin.planning import planner
 from stevin.specs import lint
-from stevin.specs.loader import LoadedSpec, Specs, parse_spec
-from stevin.specs.project import VARIABLE, Project, Target, expanded
+from stevin.specs.expansion import Expander, included_set
+from stevin.specs.loader import Specs, parse_specs
+from stevin.specs.project import Project, Target
+from stevin.specs.reading import LoadedSpec
+from stevin.specs.variables import VARIABLE, expanded
 from stevin.specs.yaml_writer import Data, Spelling, spec_data
 
 
@@ -51,11 +55,12 @@ class Adoption:
         if not self.files:
             return None
         copies = ignored_folder(self.root / ".lely") / "adopted" / str(time.time_ns())
-        for file in self.files:
-            path = file.path.resolve()
+        first_texts = {file.path.resolve(): file.before for file in reversed(self.files)}
+        last_texts = {file.path.resolve(): file.after for file in self.files}
+        for path, text in last_texts.items():
             above = self.root if path.is_relative_to(self.root) else path.anchor
-            write_file(copies / path.relative_to(above), file.before)
-            write_file(path, file.after)
+            write_file(copies / path.relative_to(above), first_texts[path])
+            write_file(path, text)
         return copies
 
 
@@ -63,7 +68,9 @@ def adoption(
     project: Project, target: Target, backend: Backend, specs: Specs, drift: Plan
 ) -> Adoption:
     loaded = {spec.relation.key: spec for spec in specs.loaded}
+    relations = {key: spec.relation for key, spec in loaded.items()}
     result = Adoption(project.root.resolve())
+    texts: dict[Path, str] = {}
 
     def steps(spec: Relation, diff: Diff) -> list[str]:
         assert diff.live
@@ -72,10 +79,27 @@ def adoption(
         plan = planner.plan([spec], snapshot, backend.abilities, replace(drift.settings, strict=()))
         return [step.refusal or step.title for step in plan.steps]
 
+    def rewritten(path: Path, new: Relation, diff: Diff, left: list[str]) -> tuple[str, str]:
+        before = texts.get(path) or read_bytes(path).decode()
+        were = parse_specs(before.encode(), path, project, target, relations)
+        after = _edited(before, were[diff.key], new, project, target)
+        are = parse_specs(after.encode(), path, project, target, relations)
+        reread = are[diff.key].relation if diff.key in are else None
+        if reread is None or steps(reread, diff) != left:
+            raise LelyError("the edited text would not say what is there")
+        if problems := [finding for finding in lint.findings(reread, {}) if finding.is_error]:
+            raise LelyError(problems[0].message)
+        for key in were.keys() - {diff.key}:
+            if key not in are or are[key].relation != were[key].relation:
+                raise LelyError(f"the edit would change {key} too")
+        texts[path] = after
+        return before, after
+
     by_key = drift.steps_by_key
     for diff in drift.changed:
         planned = [step.refusal or step.title for step in by_key[diff.key]]
-        if not (diff.live and diff.live.kind == diff.desired.kind and diff.key in loaded):
+        is_there = diff.live and diff.live.kind == diff.desired.kind
+        if not (diff.live and is_there and diff.key in loaded) or diff.desired.absent:
             result.left[diff.key] = planned
             continue
         spec = loaded[diff.key]
@@ -83,14 +107,9 @@ def adoption(
         left = steps(new, diff)
         try:
             if new != spec.relation:
-                _check_may_adopt(spec, diff)
-                before = read_bytes(spec.path).decode()
-                after = _edited(before, spec, new, target.vars)
-                reread = parse_spec(after.encode(), spec.path, project, target).relation
-                if problems := [it for it in lint.findings(reread, {}) if it.is_error]:
-                    raise LelyError(problems[0].message)
-                if steps(reread, diff) != left:
-                    raise LelyError("the edited text would not say what is there")
+                _check_is_its_own(spec)
+                _check_is_applied(spec.relation, diff)
+                before, after = rewritten(spec.path, new, diff, left)
                 gone = [title for title in planned if title not in left]
                 result.files.append(Rewritten(diff.table, spec.path, before, after, gone))
         except UnicodeError:
@@ -102,17 +121,28 @@ def adoption(
     return result
 
 
-def _check_may_adopt(spec: LoadedSpec, diff: Diff) -> None:
+def _check_is_its_own(spec: LoadedSpec) -> None:
+    """One object's drift is no reason to change what others share."""
+    keys = spec.document.written.value if spec.document else {}
+    if "from_contract" in keys:
+        raise LelyError("its definition comes from a contract, so change that")
+    if "for_each" in keys:
+        raise LelyError("`for_each` makes other objects from its spec too, so edit that by hand")
+    for source in spec.sources:
+        if source.script.file != shown(spec.path):
+            raise LelyError(f"a part of its definition is at {source.place}, so edit it by hand")
+
+
+def _check_is_applied(spec: Relation, diff: Diff) -> None:
+    assert diff.live
     if diff.facts.unmodelled:
         raise LelyError(diff.facts.unmodelled[0])
     if state.PENDING in state.properties_of(diff.live):
         raise LelyError("an apply stopped halfway through it, and has to be finished first")
-    if spec.node and "from_contract" in spec.node.value:
-        raise LelyError("its definition comes from a contract, so change that")
-    if isinstance(said := spec.relation, Table) and isinstance(diff.live, Table):
-        if said.name != diff.live.name:
-            raise LelyError("its `renamed_from` is not applied yet")
-        for path, column in walk(said.columns):
+    if spec.name != diff.live.name:
+        raise LelyError("its `renamed_from` is not applied yet")
+    if isinstance(spec, Table) and isinstance(diff.live, Table):
+        for path, column in walk(spec.columns):
             there = find(diff.live.columns, path)
             if column.renamed_from and not there:
                 raise LelyError(f"the `renamed_from` of {'.'.join(path)} is not applied yet")
@@ -120,18 +150,42 @@ def _check_may_adopt(spec: LoadedSpec, diff: Diff) -> None:
                 raise LelyError(f"the `using` of {column.name} is not applied yet")
 
 
-def _edited(source: str, spec: LoadedSpec, new: Relation, variables: Mapping[str, str]) -> str:
+def _edited(source: str, spec: LoadedSpec, new: Relation, project: Project, target: Target) -> str:
     text = source.removeprefix(mark := "\ufeff" * source.startswith("\ufeff")).replace("\r\n", "\n")
-    respell = partial(_respelled, variables)
-    if spec.node:
-        spelling = Spelling.of(new.name, variables)
-        old = spec_data(spec.relation, spelling)
-        if "constraints" in old:
-            old["constraints"] = _as_listed(old["constraints"], spec.node.plain["constraints"])
-        text = edited_yaml(text, old, spec_data(new, spelling), respell)
+    respell = partial(_respelled, target.vars)
+    if document := spec.document:
+        spelling = Spelling.of(new.name, target.vars)
+        before, after = spec_data(spec.relation, spelling), spec_data(new, spelling)
+        written = document.written.value
+        if "constraints" in before:
+            before["constraints"] = _as_listed(before["constraints"], written["constraints"].plain)
+        if isinstance(new, Table) and "columns" in written:
+            _put_includes_back(before, after, written["columns"], Expander(project, target))
+        text = edited_yaml(text, document.number, before, after, respell)
     else:
-        text = edited_sql(text, new, variables, respell)
+        text = edited_sql(text, spec, new, target.vars, respell)
     return mark + (text.replace("\n", "\r\n") if "\r\n" in source else text)
+
+
+def _put_includes_back(before: Data, after: Data, written: Node, expander: Expander) -> None:
+    """The columns of a set become its `include` again, and none of them may have changed."""
+    position, listed = 0, []
+    for entry in written.value:
+        columns = before["columns"][position : position + len(expander.columns([entry]))]
+        position += len(columns)
+        if not (name := included_set(entry)):
+            listed += columns
+            continue
+        for column in columns:
+            if column not in after["columns"]:
+                raise LelyError(
+                    f"its column {column['name']} differs from the column set '{name.text}', "
+                    "which other tables share. Change the set, or list the column by hand"
+                )
+        listed.append({"include": name.text})
+        start = after["columns"].index(columns[0])
+        after["columns"][start : start + len(columns)] = listed[-1:]
+    before["columns"] = listed
 
 
 def _as_listed(constraints: Sequence[Data], listed: Sequence[Data]) -> list[Data]:

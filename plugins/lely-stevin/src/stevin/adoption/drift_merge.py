@@ -46,7 +46,7 @@ def _call(said: object, live: object, none: object) -> object:
 def _shape(spec: Table, live: Table) -> dict[str, Any]:
     there = folded(constraint.name for constraint in live.constraints)
     return {
-        "columns": _columns(spec.columns, live.columns),
+        "columns": _columns(spec.columns, live.columns, spec.keeps_extra_columns),
         "cluster_by": _names(spec.cluster_by, live.cluster_by),
         "cluster_auto": live.cluster_auto,
         "partitioned_by": None
@@ -61,18 +61,18 @@ def _names(said: tuple[str, ...], live: tuple[str, ...]) -> tuple[str, ...]:
     return said if folded(said) == folded(live) else live
 
 
-def _columns(said: Columns, live: Columns) -> Columns:
+def _columns(said: Columns, live: Columns, skips_extras: bool) -> Columns:
     """In the spec's order, and then the new ones."""
     left, columns = by_name(live), []
     for column in said:
         if old := counterpart(column, left):
             del left[old.name.lower()]
-            columns.append(_column(column, old))
-    return (*columns, *left.values())
+            columns.append(_column(column, old, skips_extras))
+    return (*columns, *(() if skips_extras and said else left.values()))
 
 
-def _column(said: Column, live: Column) -> Column:
-    alike = said.type.name == live.type.name
+def _column(said: Column, live: Column, skips_extras: bool) -> Column:
+    listed = said.type.children if said.type.name == live.type.name else ()
     expressions = {
         name: getattr(live, name)
         for name in ("generated", "default")
@@ -80,7 +80,9 @@ def _column(said: Column, live: Column) -> Column:
     }
     return replace(
         _marked(said, live),
-        type=live.type.holding(_columns(said.type.children if alike else (), live.type.children)),
+        type=live.type.holding(
+            _columns(listed, live.type.children, skips_extras and not said.using)
+        ),
         nullable=live.nullable,
         comment=live.comment,
         identity=live.identity,

@@ -1,19 +1,14 @@
 """Specs for all that a schema holds. Each is read back, and must plan no more than a claim."""
 
-import re
 from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain, count
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
 from lely.errors import LelyError, UsageError, did_you_mean
-from lely.toolkit.files import read_bytes, shown, write_file
 from lely.toolkit.threads import each
-from stevin.adoption.sql_writer import sql_text
+from stevin.adoption.spec_folder import Format, Imported, SpecFolder
 from stevin.backends.protocol import Backend
 from stevin.errors import BackendError
 from stevin.model import Column, Function, Live, Relation, Schema, Snapshot, Table, Volume, state
@@ -22,21 +17,12 @@ from stevin.model.relations import Catalog, Check
 from stevin.model.types import VOID
 from stevin.planning import planner
 from stevin.planning.ownership import owners_in
-from stevin.specs import lint
 from stevin.specs.loader import (
-    CONFIG_FILES,
-    LoadedSpec,
-    load_spec,
     owners_for,
-    parse_spec,
-    spec_files,
 )
 from stevin.specs.project import Project, Target
 from stevin.specs.unmanaged_keys import without_aspects
-from stevin.specs.yaml_writer import Spelling, spec_data, yaml_text
 
-Format = Literal["yaml", "sql"]
-_MOST_STEM_BYTES = 200
 _NOT_IMPORTED = (state.MARKS, "delta.feature.")
 #: Databricks gives these to every new table.
 _USUAL_PROPERTIES = {
@@ -48,16 +34,6 @@ _USUAL_PROPERTIES = {
     "delta.parquet.compression.codec": "zstd",
     "delta.parquet.format.version": "2.12.0",
 }
-
-
-@dataclass
-class Imported:
-    written: list[Path] = field(default_factory=list)
-    unchanged: list[Path] = field(default_factory=list)
-    #: Files that say something else, and stay as they are.
-    kept: list[Path] = field(default_factory=list)
-    #: By key: why an object got no spec.
-    skipped: dict[str, str] = field(default_factory=dict)
 
 
 def import_schema(
@@ -72,20 +48,19 @@ def import_schema(
 ) -> Imported:
     """Write a spec for the schema and each object in it. Only `force` replaces a file.
 
-    Given a catalog, it writes each of its schemas into a folder of its own.
+    Given a catalog, it does so for each of its schemas.
     """
-    name, specs, result = schema.lower(), _known_specs(project, target, folder), Imported()
+    name = schema.lower()
     if name.count(".") > 1 or not all(name.split(".")):
         raise UsageError(f"expected a catalog or catalog.schema, found '{name}'")
+    is_flat = bool(folder) and "." in name
+    specs = SpecFolder(project, target, folder, format=format, force=force, is_flat=is_flat)
     if "." in name:
-        folders = {name: folder or _usual_folder(project, name, [s.relation.key for s in specs])}
-    else:
-        top = folder or _usual_folder(project, name, ())
-        schemas = (own for own in _schemas_in(backend, name) if own != target.history_schema)
-        folders = {own: top / _file_stem(own.partition(".")[2]) for own in schemas}
-    for own, own_folder in folders.items():
-        _write_specs(project, target, backend, own, specs, own_folder, format, force, result)
-    return result
+        _write_specs(specs, backend, name)
+    for own in () if "." in name else _schemas_in(backend, name):
+        if own != target.history_schema:
+            _write_specs(specs, backend, own)
+    return specs.result
 
 
 def _schemas_in(backend: Backend, catalog: str) -> list[str]:
@@ -97,64 +72,24 @@ def _schemas_in(backend: Backend, catalog: str) -> list[str]:
     return sorted(name for name in names if not name.endswith(".information_schema"))
 
 
-def _write_specs(
-    project: Project,
-    target: Target,
-    backend: Backend,
-    schema: str,
-    specs: list[LoadedSpec],
-    folder: Path,
-    format: Format,
-    force: bool,
-    result: Imported,
-) -> None:
-    snapshot = _read_whole(backend, schema)
-    known = {spec.relation.key: spec.path for spec in specs}
-    shaped = {it.relation.key for it in specs if not getattr(it.relation, "governed", False)}
-    owners = owners_in(snapshot, owners_for(project, target), shaped)
-    settings, spelling = Settings(project.file.name), Spelling.of(schema, target.vars)
-    taken = {*known.values(), *result.written, *(folder / name for name in CONFIG_FILES)}
+def _write_specs(specs: SpecFolder, backend: Backend, schema: str) -> None:
+    project, snapshot = specs.project, _read_whole(backend, schema)
+    shaped = {k for k, spec in specs.known.items() if not getattr(spec.relation, "governed", False)}
+    owners = owners_in(snapshot, owners_for(project, specs.target), shaped)
 
-    def check(path: Path, text: str, live: Live) -> None:
-        spec = parse_spec(text.encode(), path, project, target).relation
-        problems = [found.message for found in lint.findings(spec, {}) if found.is_error]
-        if not problems:
-            own = {key: snapshot[key] for key in (spelling.catalog, schema, live.relation.key)}
-            steps = planner.plan([spec], own, backend.abilities, settings).steps
-            problems = [
-                step.refusal or f"its spec would plan {step.title}"
-                for step in steps
-                if step.title != "CLAIM ownership"
-            ]
-        if problems:
-            raise LelyError(problems[0])
+    def check_plans_only_a_claim(spec: Relation) -> None:
+        own = {key: snapshot[key] for key in (schema.partition(".")[0], schema, spec.key)}
+        for step in planner.plan([spec], own, backend.abilities, Settings(project.file.name)).steps:
+            if step.title != "CLAIM ownership":
+                raise LelyError(step.refusal or f"its spec would plan {step.title}")
 
     for key, live in sorted(snapshot.items()):
         if schema not in (key, live.relation.ref.parent):
             continue
         if why := _not_ours(live, owners.get(key)):
-            result.skipped[key] = why
-            continue
-        spec = as_spec(live.relation, project.not_managed)
-        path = known.get(key) or _free_path(folder, spec, format, taken)
-        if key not in known and path.exists():
-            result.skipped[key] = f"{shown(path)} is in the way, and cannot be read as its spec"
-            continue
-        is_sql = path.suffix.lower() == ".sql"
-        try:
-            text = sql_text(spec, spelling) if is_sql else yaml_text(spec_data(spec, spelling))
-            check(path, text, live)
-        except (LelyError, ValueError) as error:
-            result.skipped[key] = getattr(error, "message", str(error))
-            continue
-        taken.add(path)
-        if path.exists() and read_bytes(path) == text.encode():
-            result.unchanged.append(path)
-        elif path.exists() and not force:
-            result.kept.append(path)
+            specs.result.skipped[key] = why
         else:
-            write_file(path.resolve(), text)
-            result.written.append(path)
+            specs.add(as_spec(live.relation, project.not_managed), check_plans_only_a_claim)
 
 
 def _read_whole(backend: Backend, schema: str) -> Snapshot:
@@ -177,38 +112,6 @@ def _read_whole(backend: Backend, schema: str) -> Snapshot:
     unsure = [live for live in found.values() if not live.facts.exact]
     exact = each(inspected, unsure, backend.parallel, backend.cancel)
     return found | {live.relation.key: live for live in exact}
-
-
-def _known_specs(project: Project, target: Target, folder: Path | None) -> list[LoadedSpec]:
-    """Those that are there already. A second one for an object would be an error."""
-    entries = [project.root / entry for entry in project.file.specs]
-    if folder and not any(folder.resolve().is_relative_to(e.resolve()) for e in entries):
-        entries = [folder]
-    found = []
-    for path in spec_files(entry.absolute() for entry in entries if entry.exists()):
-        with suppress(LelyError):
-            found.append(load_spec(path, project, target))
-    return found
-
-
-def _usual_folder(project: Project, schema: str, known: Collection[str]) -> Path:
-    """The project's first folder of specs; a second schema gets a folder in it."""
-    entries = (project.root / entry for entry in project.file.specs)
-    if not (folder := next((entry for entry in entries if not entry.is_file()), None)):
-        raise UsageError(f"{shown(project.path)} lists no folder of specs", suggestion="Give -o.")
-    schemas = {".".join(key.rpartition(":")[2].split(".")[:2]) for key in known}
-    return folder / schema.partition(".")[2] if schemas - {schema} else folder
-
-
-def _file_stem(name: str) -> str:
-    return re.sub(r"[^\w-]", "_", name).encode()[:_MOST_STEM_BYTES].decode(errors="ignore")
-
-
-def _free_path(folder: Path, spec: Relation, format: Format, taken: Collection[Path]) -> Path:
-    own = "_schema" if spec.kind == "schema" else _file_stem(spec.name.rpartition(".")[2])
-    stems = chain((own, f"{own}.{spec.kind}"), (f"{own}.{spec.kind}.{n}" for n in count(2)))
-    paths = (folder / f"{stem}.{'sql' if format == 'sql' else 'yml'}" for stem in stems)
-    return next(path for path in paths if path not in taken)
 
 
 def _not_ours(live: Live, owner: str | None) -> str | None:

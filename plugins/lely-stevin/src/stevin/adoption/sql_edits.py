@@ -1,5 +1,6 @@
 """Making a SQL spec say something else. Columns and statements that still hold stay as typed."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -8,14 +9,20 @@ from msgspec.structs import replace
 from stevin.adoption.sql_writer import amendments
 from stevin.adoption.yaml_edits import Respell
 from stevin.model import Constraint, Function, Relation, Table, View
-from stevin.model.sqltext import Cursor, literal, tokens
+from stevin.model.sqltext import Cursor, literal
 from stevin.model.types import by_name
-from stevin.planning import differ
-from stevin.specs.project import VARIABLE, expanded
+from stevin.specs.reading import LoadedSpec, sql_script
+from stevin.specs.variables import VARIABLE, expanded
 from stevin.specs.yaml_writer import Spelling
 from stevin.sql import ddl
+from stevin.sql.ddl.amendments import read_amendment
+from stevin.sql.ddl.constraints import KEY_STARTS
+from stevin.sql.ddl.names import with_full_names
+from stevin.sql.ddl.scripts import Definitions, Source
 from stevin.sql.dialects.clauses import column_sql, row_filter_sql
 from stevin.sql.dialects.databricks import DATABRICKS
+
+_REST_OF_LINE = re.compile(r"(\s*;)?(?:[ \t]*--.*)?")
 
 
 class _Edit(NamedTuple):
@@ -24,27 +31,54 @@ class _Edit(NamedTuple):
     text: str
 
 
-def edited_sql(source: str, new: Relation, variables: Mapping[str, str], respell: Respell) -> str:
+def edited_sql(
+    source: str, spec: LoadedSpec, new: Relation, variables: Mapping[str, str], respell: Respell
+) -> str:
     """Places are found in the text with its variables filled in, and edited in the source."""
-    text, spelling = expanded(source, variables), Spelling.of(new.name, variables)
-    cursor = Cursor(text)
-    old = ddl.read_create(cursor)
-    edits = [*_in_create(Cursor(text), old, new), *_untrue_statements(cursor, new)]
-    growth = [(m, len(expanded(m[0], variables)) - len(m[0])) for m in VARIABLE.finditer(source)]
+    create, *later = spec.sources
+    if create.script.text != expanded(source, variables, []):
+        raise ValueError("its file is a notebook with %sql cells, so edit it by hand")
+    spelling, written = Spelling.of(new.name, variables), ddl.read_create(create.cursor())
+    old = with_full_names(written, create.namespace)
+    for field in {"query", "body"}.intersection(old.__struct_fields__):
+        old = replace(old, **{field: getattr(spec.relation, field)})  # as completed
+    untrue = [statement for statement in later if not _still_holds(statement, new)]
+    edits = [*_in_create(create.cursor(), old, new), *map(_without_statement, untrue)]
+    source = _with_edits(source, edits, variables, lambda put, was: respell(spelling.sql(put), was))
+
+    definitions = Definitions(create.namespace)
+    definitions.read(script := sql_script(source, create.script.file, variables))
+    if not (definition := definitions.by_key.get(new.key)):
+        raise ValueError("the edited text would not say what is there")
+    if not (more := amendments(new, definition.relation)):
+        return source
+    # They go after the object's last statement, and after any comment on the same line.
+    end = definition.sources[-1].statement.tokens[-1].end
+    rest = _REST_OF_LINE.match(script.text, end)
+    assert rest
+    edits = [_Edit(rest.end(), rest.end(), f"\n{more.rstrip()}")]
+    if not rest[1]:
+        edits = [_Edit(end, rest.end(), f";{rest[0]}{edits[0].text}")]
+    return _with_edits(source, edits, variables, lambda put, was: spelling.sql(put))
+
+
+def _with_edits(
+    source: str, edits: list[_Edit], variables: Mapping[str, str], respell: Respell
+) -> str:
+    growth = [
+        (reference.start(), len(expanded(reference[0], variables, [])) - len(reference[0]))
+        for reference in VARIABLE.finditer(source)
+    ]
 
     def in_source(offset: int) -> int:
-        for found, grown in growth:
-            offset -= grown if found.start() < offset else 0
+        for start, grown in growth:
+            offset -= grown if start < offset else 0
         return offset
 
     for start, end, put in sorted(edits, reverse=True):
         start, end = in_source(start), in_source(end)
-        source = source[:start] + respell(spelling.sql(put), source[start:end]) + source[end:]
-    if not (more := amendments(new, ddl.read_script(expanded(source, variables)))):
-        return source
-    if (last := tokens(source)[-1]).text != ";":
-        source = f"{source[: last.end]};{source[last.end :]}"
-    return f"{source.rstrip()}\n{spelling.sql(more)}"
+        source = source[:start] + respell(put, source[start:end]) + source[end:]
+    return source
 
 
 def _in_create(cursor: Cursor, old: Relation, new: Relation) -> Iterator[_Edit]:
@@ -64,8 +98,8 @@ def _in_create(cursor: Cursor, old: Relation, new: Relation) -> Iterator[_Edit]:
         while not (cursor.done or cursor.sees("COMMENT")):
             cursor.take()
         start = cursor.done_up_to
-        cursor.expect("COMMENT")
-        cursor.string()
+        if cursor.accept("COMMENT"):
+            cursor.string()
         put = f" COMMENT {literal(new.comment)}" if new.comment else ""
         yield _Edit(start, cursor.done_up_to, put)
 
@@ -117,16 +151,27 @@ def _removal(text: str, start: int, end: int) -> _Edit:
     return _Edit(len(before.removesuffix("\n") if ends_line else before), end, "")
 
 
-def _untrue_statements(cursor: Cursor, new: Relation) -> Iterator[_Edit]:
-    """Those after the CREATE that would change the object as it is to be."""
-    while cursor.accept(";"):
-        if cursor.done or cursor.sees(";"):
-            continue
-        start, ahead = cursor.next.start, Cursor(cursor.text[cursor.next.start :])
-        cursor.until(";")
-        try:
-            holds = not any(differ.edits(ddl.amended(new, ahead), new))
-        except ValueError:  # its column is gone
-            holds = False
-        if not holds:
-            yield _removal(cursor.text, start, cursor.next.end)
+def _still_holds(source: Source, new: Relation) -> bool:
+    """Whether a statement after the CREATE leaves the object as it is to be."""
+    cursor = source.cursor()
+    amendment = read_amendment(cursor, source.namespace)
+    if any(map(cursor.sees, ("ADD CONSTRAINT", *(f"ADD {start}" for start in KEY_STARTS)))):
+        cursor.take()
+        added = Table(name=new.name, constraints=(ddl.read_constraint(cursor),))
+        (constraint,) = with_full_names(added, source.namespace).constraints
+        return constraint in getattr(new, "constraints", ())
+    # These are the table's history, which a target that lags still needs.
+    if any(map(cursor.sees, ("ADD", "RENAME", "AS"))) or (
+        cursor.sees("DROP") and amendment.changes_columns
+    ):
+        raise ValueError(f"the ALTER at {source.place} reshapes it, so edit it by hand")
+    try:
+        amended = with_full_names(amendment.apply(new), source.namespace)
+    except ValueError:  # its column is gone
+        return False
+    return amended == new
+
+
+def _without_statement(source: Source) -> _Edit:
+    text, end = source.script.text, source.statement.tokens[-1].end
+    return _removal(text, source.statement.start, end + text.startswith(";", end))

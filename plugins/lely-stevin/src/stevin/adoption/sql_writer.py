@@ -16,7 +16,7 @@ _AMENDING = (op.SetTags, op.Grant, op.AddConstraint, op.SetOwner)
 def sql_text(relation: Relation, spelling: Spelling) -> str:
     bare = replace(relation, constraints=()) if isinstance(relation, Table) else relation
     script = f"{DATABRICKS.create(bare)};\n"
-    text = spelling.sql(script + amendments(relation, ddl.read_script(script)))
+    text = spelling.sql(script + amendments(relation, ddl.read_object(script)))
     if relation.kind == "schema" and spelling.variable:  # its name has only two parts
         return text.replace(f" `{spelling.catalog}`.", f" `{spelling.name(spelling.catalog)}`.")
     return text

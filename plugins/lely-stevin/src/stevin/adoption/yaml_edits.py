@@ -24,14 +24,30 @@ class _Entry(NamedTuple):
     end: int
 
 
-def edited_yaml(text: str, old: Data, new: Data, respell: Respell) -> str:
-    """`old` is what the text says. A key that neither `old` nor `new` has is left alone."""
-    root: Any = next(yaml.compose_all(text, yaml.CSafeLoader))
-    editor = _Editor(text + "\n", respell)
+def edited_yaml(text: str, document: int, old: Data, new: Data, respell: Respell) -> str:
+    """`old` is what the document says. A key that neither `old` nor `new` has is left alone."""
+    root: Any = list(yaml.compose_all(text, yaml.CSafeLoader))[document]
+    editor = _Editor(text + "\n", respell, _shared_nodes(root))
     start, end = root.start_mark.index, editor.end(root)
     if (middle := editor.merged(root, old, new)) is None:
         raise ValueError("a part of it comes from an alias or a merge key")
     return text[:start] + middle + text[end:]
+
+
+def _shared_nodes(root: Any) -> set[int]:
+    """The ids of the nodes that an alias stands for."""
+    seen: set[int] = set()
+    shared, waiting = set(), [root]
+    while waiting:
+        node = waiting.pop()
+        if id(node) in seen:
+            shared.add(id(node))
+        elif isinstance(node, yaml.MappingNode):
+            waiting += (value for _, value in node.value)
+        elif isinstance(node, yaml.SequenceNode):
+            waiting += node.value
+        seen.add(id(node))
+    return shared
 
 
 def _identity(item: Data) -> Hashable:
@@ -47,8 +63,8 @@ def _is_block(node: Any) -> bool:
 
 
 class _Editor:
-    def __init__(self, text: str, respell: Respell) -> None:
-        self.text, self.respell = text, respell
+    def __init__(self, text: str, respell: Respell, shared: set[int]) -> None:
+        self.text, self.respell, self.shared = text, respell, shared
 
     def end(self, node: Any) -> int:
         """YAML counts the blank lines and comments after a block as part of it. This does not."""
@@ -109,6 +125,8 @@ class _Editor:
                 continue
             if name not in now or (name in was and was[name] == now[name]):
                 body += lead + self.text[entry.start : at]
+            elif id(entry.value) in self.shared:
+                raise ValueError("a part of it is behind a YAML anchor, so edit that by hand")
             else:
                 value, rest = entry.value, self.text[self.end(entry.value) : at]
                 if (inner := self.merged(value, was.get(name), now[name])) is not None:

@@ -29,6 +29,15 @@ class RunRecord(Frozen, frozen=True):
     ended_at: str | None = None
 
 
+class Run(RunRecord, frozen=True):
+    """A run as `stevin history` shows it."""
+
+    #: The git commit of its specs, if that is known.
+    commit: str | None = None
+    #: The objects that it took a step on.
+    tables: tuple[str, ...] = ()
+
+
 class StepRecord(Frozen, frozen=True):
     """A row of `steps`. Step 0 holds the version at which the run left a table."""
 
@@ -135,8 +144,8 @@ class Backend(Protocol):
 
 def schemas_of(specs: Sequence[Relation], more: Sequence[str]) -> list[str]:
     """The schemas that a survey reads."""
-    named = (".".join(spec.name.split(".")[:2]) for spec in specs if spec.kind != "catalog")
-    return sorted({*named, *more})
+    names = (n for spec in specs if spec.kind != "catalog" for n in (spec.name, *spec.former_names))
+    return sorted({*(".".join(name.split(".")[:2]) for name in names), *more})
 
 
 def with_references(snapshot: Snapshot, outside: Iterable[tuple[str, ForeignKey]] = ()) -> Snapshot:

@@ -1,93 +1,25 @@
 """The commands for objects that are already there."""
 
 from difflib import unified_diff
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
-from lely.errors import ConfigError, LelyError, UsageError, raise_all
-from lely.toolkit.files import shown, write_file
-from lely.toolkit.flags import Debug, Profile
+from lely.errors import LelyError, raise_all
+from lely.toolkit.files import shown
+from lely.toolkit.flags import Debug, Profile, Var
 from lely.toolkit.text import count
 from stevin import api
 from stevin.cli import shared
 from stevin.cli.shared import Config, Parallel, Select, Target, Warehouse, line
 from stevin.model import Step
 from stevin.render.report import summary_line
-from stevin.specs.project import lakehouse_at
-from stevin.specs.yaml_writer import yaml_text
-
-
-def import_schema(
-    schema: Annotated[str, Argument(help="catalog.schema, or a whole catalog.")],
-    target: Target = None,
-    config: Config = None,
-    warehouse_id: Warehouse = None,
-    profile: Profile = None,
-    parallel: Parallel = 8,
-    output: Annotated[Path | None, Option("--output", "-o", help="The specs' folder.")] = None,
-    format: Annotated[Literal["yaml", "sql"], Option("--format", "-f")] = "yaml",
-    lakehouse: Annotated[
-        str | None,
-        Option("--lakehouse", help="A folder or a bucket of Delta tables, for a new project."),
-    ] = None,
-    force: Annotated[bool, Option("--force", help="Replace specs that differ.")] = False,
-    debug: Debug = False,
-) -> None:
-    """Write specs for a schema or a catalog, and all that it holds."""
-    with shared.command(debug, "Reading") as terminal:
-        new = None
-        try:
-            project = shared.project_at(config)
-            if (
-                lakehouse
-                and lakehouse_at(lakehouse, Path.cwd()) != project.target(target).lakehouse
-            ):
-                raise UsageError(
-                    f"{shown(project.path)} says where the tables are; drop --lakehouse"
-                )
-        except ConfigError as error:
-            if error.code != "no-project":
-                raise
-            variables = {} if output else {"catalog": schema.partition(".")[0].lower()}
-            new = _first_project(target or "dev", variables, lakehouse, warehouse_id, profile)
-            project = api.Project.parse(new.encode(), Path("stevin.yml"))
-        opened = shared.connected(project, target, warehouse_id, profile, parallel)
-        folder = output and output.absolute()
-        done = api.import_schema(*opened, schema, folder=folder, format=format, force=force)
-        lines = [line(f"+ {shown(path)}", "green") for path in done.written]
-        if new and not output:
-            write_file(project.path, new)
-            lines.append(line("+ stevin.yml", "green"))
-        way_out = "`stevin adopt` brings it up to date, and --force replaces it"
-        lines += [line(f"kept {shown(path)}: {way_out}", "yellow") for path in done.kept]
-        lines += [line(f"no spec for {key}: {why}", "yellow") for key, why in done.skipped.items()]
-        summary = (
-            f"Wrote {count(len(done.written), 'spec')} · {len(done.unchanged)} unchanged · "
-            f"{len(done.kept)} kept · {len(done.skipped)} skipped"
-        )
-        terminal.show([*lines, line(summary, "bold")])
-
-
-def _first_project(
-    name: str,
-    variables: dict[str, str],
-    lakehouse: str | None,
-    warehouse_id: str | None,
-    profile: str | None,
-) -> str:
-    entry = {"lakehouse": lakehouse, "warehouse_id": warehouse_id}
-    said = {key: it for key, it in {**entry, "profile": profile, "vars": variables}.items() if it}
-    data: dict[str, Any] = {"specs": ["tables"], "targets": {name: said}}
-    if variables and not lakehouse:
-        data["history_schema"] = "${catalog}.stevin"
-    return yaml_text(data)
 
 
 def adopt(
     names: Annotated[list[str] | None, Argument(help="Globs; by default every spec.")] = None,
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -98,7 +30,7 @@ def adopt(
 ) -> None:
     """Edit the specs to say what is there. No table is touched."""
     with shared.command(debug, "Comparing") as terminal:
-        opened = shared.opened(config, target, warehouse_id, profile, parallel)
+        opened = shared.opened(config, target, variables, warehouse_id, profile, parallel)
         found = api.adopt(*opened, select=names or ())
         copies = None if dry_run else found.write()
         lines, colours = [], {"+": "green", "-": "red", "@": "dim"}
@@ -122,6 +54,7 @@ def adopt(
 
 def rehearse(
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -135,7 +68,7 @@ def rehearse(
         return f"{step.id}. {step.title} on {step.table}"
 
     with shared.command(debug, "Rehearsing") as terminal:
-        opened = shared.opened(config, target, warehouse_id, profile, parallel)
+        opened = shared.opened(config, target, variables, warehouse_id, profile, parallel)
         it = api.rehearse(*opened, select=select or ())
         steps = it.plan.steps
         result = (

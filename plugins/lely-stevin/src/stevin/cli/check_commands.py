@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lely.toolkit.commands import to_json
-from lely.toolkit.flags import Debug, Profile
+from lely.toolkit.flags import Debug, Profile, Var
 from lely.toolkit.masking import mask_data
 from stevin import api
 from stevin.cli import shared
@@ -24,6 +24,7 @@ _SIGNS |= {"held": _GOOD, "unknown": _UNSURE, "differed": _BAD}
 def access(
     table: Annotated[str, Argument(help="A full name, or the end of one that has a spec.")],
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -33,7 +34,7 @@ def access(
 ) -> None:
     """Show who can read a table, and through what."""
     with shared.command(debug, "Reading") as terminal:
-        project = shared.project_or_blank(config, target)
+        project = shared.project_or_blank(config, target, variables)
         _, chosen, backend = shared.connected(project, target, warehouse_id, profile, parallel)
         found = api.access(backend, shared.table_name(project, chosen, table))
         if json:
@@ -68,6 +69,7 @@ def _access_lines(it: api.Access) -> Iterator[str]:
 
 def doctor(
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -78,7 +80,7 @@ def doctor(
     with shared.command(debug, "Checking") as terminal:
         found = list(
             examined(
-                lambda: shared.project_at(config),
+                lambda: shared.project_at(config, variables),
                 lambda project: project.resolve(target, profile=profile),
                 lambda *both: api.connect(*both, profile=profile, warehouse_id=warehouse_id),
                 api.plan,
@@ -97,6 +99,7 @@ def verify(
         str, Option("--schema", help="A new catalog.schema to make and drop, or just a catalog.")
     ],
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -110,7 +113,7 @@ def verify(
 ) -> None:
     """Try stevin's assumptions about Databricks in a scratch schema."""
     with shared.command(debug, "Trying") as terminal:
-        project, schema = shared.project_or_blank(config, target), scratch_name(schema)
+        project, schema = shared.project_or_blank(config, target, variables), scratch_name(schema)
         backend = shared.connected(project, target, warehouse_id, profile)[2]
         results, flags = [], {"slow": slow, "undrop": undrop, "create_policy": create_policy}
         with closing(api.verify(backend, schema, principal=principal, keep=keep, **flags)) as run:

@@ -7,7 +7,7 @@ from typer import Argument
 from lely.report.body import impact_lines
 from lely.report.terminal import STYLES
 from lely.toolkit.commands import to_json
-from lely.toolkit.flags import Debug, Profile
+from lely.toolkit.flags import Debug, Profile, Var
 from lely.toolkit.masking import mask_data
 from lely.toolkit.text import count
 from stevin import api
@@ -22,6 +22,7 @@ def impact(
         Argument(metavar="TABLE[.COLUMN]", help="A full name, or the end of one."),
     ],
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -31,7 +32,9 @@ def impact(
 ) -> None:
     """Show what reads a table, view, function or column, and what dropping it would do."""
     with shared.command(debug, "Reading") as terminal:
-        readers = api.impact(*shared.opened(config, target, warehouse_id, profile, parallel), name)
+        readers = api.impact(
+            *shared.opened(config, target, variables, warehouse_id, profile, parallel), name
+        )
         if json:
             terminal.document(to_json(mask_data(to_data(readers._asdict()))))
             return

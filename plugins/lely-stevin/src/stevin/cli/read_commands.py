@@ -1,5 +1,6 @@
 """The commands that change nothing."""
 
+import re
 from json import dumps, loads
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,7 +10,7 @@ from typer import Argument, Option
 
 from lely.errors import ConfigError
 from lely.toolkit.commands import to_json
-from lely.toolkit.flags import Debug, Output, Profile, Verbose
+from lely.toolkit.flags import Debug, Output, Profile, Var, Verbose
 from lely.toolkit.masking import mask_data
 from lely.toolkit.terminal import aligned
 from lely.toolkit.text import count, some
@@ -23,22 +24,27 @@ from stevin.model.state import to_data
 def validate(
     paths: Annotated[list[Path] | None, Argument(help="Specs; by default the project's.")] = None,
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     debug: Debug = False,
 ) -> None:
     """Check the specs, without a connection."""
     with shared.command(debug, "Checking") as terminal:
-        project = shared.project_at(config)
-        names = [target] if target or project.default else list(project.targets)
+        project = shared.project_at(config, variables)
+        names = [target] if target or project.default else project.target_names
         for chosen in [project.target(name) for name in names] or [api.Target("")]:
             specs = api.validate(project, chosen, paths or ())
         for warning in specs.warnings:
             terminal.say(f"warning: {warning}", "yellow")
+        if specs.for_other_targets:
+            skipped = count(specs.for_other_targets, "spec")
+            terminal.say(f"{skipped} for other targets than '{chosen.name}': use -t.", "dim")
         terminal.show([[(f"{count(len(specs.loaded), 'spec')}, no errors.", "green")]])
 
 
 def plan(
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -58,7 +64,7 @@ def plan(
 ) -> None:
     """Show what apply would do. Exits with 3 if the plan is blocked."""
     with shared.command(debug, "Planning") as terminal:
-        opened = shared.opened(config, target, warehouse_id, profile, parallel)
+        opened = shared.opened(config, target, variables, warehouse_id, profile, parallel)
         made = api.plan(
             *opened, select=select or (), check_order=check_order, clone=clone, deep=deep
         )
@@ -83,6 +89,7 @@ def show(
 
 def drift(
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -96,7 +103,7 @@ def drift(
 ) -> None:
     """Exit with 2 if the target is not as the specs say."""
     with shared.command(debug, "Comparing") as terminal:
-        opened = shared.opened(config, target, warehouse_id, profile, parallel)
+        opened = shared.opened(config, target, variables, warehouse_id, profile, parallel)
         found = api.drift(*opened, select=select or (), deep=deep)
         shared.present(terminal, found, look, output, "drift", verbose=verbose)
     raise SystemExit(0 if found.empty else shared.DRIFT)
@@ -104,6 +111,7 @@ def drift(
 
 def list_objects(
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -114,7 +122,7 @@ def list_objects(
 ) -> None:
     """List the objects that have a spec, and whether they exist."""
     with shared.command(debug, "Reading") as terminal:
-        opened = shared.opened(config, target, warehouse_id, profile, parallel)
+        opened = shared.opened(config, target, variables, warehouse_id, profile, parallel)
         found = api.list_objects(*opened, select=select or ()).items()
         if json:
             objects = [
@@ -130,6 +138,7 @@ def rows(
     table: Annotated[str, Argument(help="A full name, or the end of one that has a spec.")],
     limit: Annotated[int, Option("--limit", "-n", min=1)] = 20,
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -138,7 +147,7 @@ def rows(
 ) -> None:
     """Show some of a table's rows."""
     with shared.command(debug, "Reading") as terminal:
-        project, chosen, backend = shared.opened(config, target, warehouse_id, profile)
+        project, chosen, backend = shared.opened(config, target, variables, warehouse_id, profile)
         header, found = backend.rows(shared.table_name(project, chosen, table), limit)
         if json:
             records = [dict(zip(header, map(_for_json, row), strict=True)) for row in found]
@@ -169,6 +178,7 @@ def history(
     run: Annotated[str | None, Argument(help="Show this run's steps.")] = None,
     limit: Annotated[int, Option("--limit", "-n", min=1)] = 20,
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -177,7 +187,7 @@ def history(
 ) -> None:
     """List the latest runs, or the steps of one."""
     with shared.command(debug, "Reading") as terminal:
-        _, chosen, backend = shared.opened(config, target, warehouse_id, profile)
+        _, chosen, backend = shared.opened(config, target, variables, warehouse_id, profile)
         records = (
             api.run_steps(chosen, backend, run) if run else api.history(chosen, backend, limit)
         )
@@ -186,7 +196,11 @@ def history(
             terminal.document(to_json(data))
             return
         header = ["step_id", "table_name", "status", "delta_version_before", "sql", "error"]
-        header = header if run else ["run_id", "started_at", "status", "user", "plan_hash"]
+        if not run:
+            header = ["run_id", "started_at", "status", "user", "commit", "tables"]
+            for row in data:
+                row["commit"] = row["commit"] and re.sub(r"^(\w{10})\w+", r"\1", row["commit"])
+                row["tables"] = some(row["tables"])
         cells = [
             ["" if row[key] is None else " ".join(str(row[key]).split())[:100] for key in header]
             for row in data

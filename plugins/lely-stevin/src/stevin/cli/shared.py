@@ -10,6 +10,7 @@ from typer import Option
 from lely.errors import LelyError
 from lely.toolkit import commands
 from lely.toolkit.files import read_bytes
+from lely.toolkit.targets import parse_variables
 from lely.toolkit.terminal import Line, Terminal, is_stdout
 from lely.toolkit.text import one_line
 from stevin import api
@@ -50,24 +51,28 @@ def command(debug: bool, doing: str | None = None) -> AbstractContextManager[Ter
     return commands.command(doing, debug=debug, exit_code=lambda it: _EXIT_CODES.get(it.code, 1))
 
 
-def project_at(config: Path | None) -> api.Project:
-    return api.Project.load(config) if config else api.Project.find()
+def project_at(config: Path | None, variables: list[str] | None = None) -> api.Project:
+    project = api.Project.load(config) if config else api.Project.find()
+    return project.with_variables(parse_variables(variables))
 
 
 def opened(
     config: Path | None,
     name: str | None,
+    variables: list[str] | None,
     warehouse_id: str | None,
     profile: str | None,
     parallel: int = 8,
 ) -> tuple[api.Project, api.Target, api.Backend]:
-    return connected(project_at(config), name, warehouse_id, profile, parallel)
+    return connected(project_at(config, variables), name, warehouse_id, profile, parallel)
 
 
-def project_or_blank(config: Path | None, target: str | None) -> api.Project:
+def project_or_blank(
+    config: Path | None, target: str | None, variables: list[str] | None
+) -> api.Project:
     """For a command that flags and the environment can tell all that it needs."""
     try:
-        return project_at(config)
+        return project_at(config, variables)
     except LelyError as error:
         if error.code != "no-project" or target:
             raise

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from lely.errors import LelyError, UsageError
-from lely.toolkit.flags import Debug, Profile, Verbose
+from lely.toolkit.flags import Debug, Profile, Var, Verbose
 from stevin import api
 from stevin.cli import shared
 from stevin.cli.shared import Config, Parallel, Select, Target, Warehouse, line
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 def ui(
     plan_file: Annotated[Path | None, Argument(help="A saved plan. Without one, plan.")] = None,
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -39,7 +40,7 @@ def ui(
         if plan_file:
             plan = shared.read_plan(plan_file)
         else:
-            opened = shared.opened(config, target, warehouse_id, profile, parallel)
+            opened = shared.opened(config, target, variables, warehouse_id, profile, parallel)
             plan = api.plan(*opened, select=select or ())
         with (
             _server(report.page(plan, verbose=verbose).encode(), port) as server,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lely.errors import LelyError, UsageError
-from lely.toolkit.flags import Debug, Profile, Verbose
+from lely.toolkit.flags import Debug, Profile, Var, Verbose
 from lely.toolkit.terminal import Terminal
 from lely.toolkit.text import count
 from stevin import api
@@ -20,6 +20,7 @@ def apply(
         Path | None, Argument(help="A saved plan. Without one, plan and ask.")
     ] = None,
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -38,9 +39,12 @@ def apply(
         if plan_file and (target or select):
             raise UsageError("a plan file has its own target and selection")
         plan = shared.read_plan(plan_file) if plan_file else None
-        opened = shared.opened(
-            config, plan.target if plan else target, warehouse_id, profile, parallel
-        )
+        project = shared.project_at(config, variables)
+        if plan:
+            given = {name: plan.variables[name] for name in plan.given_variables}
+            project, target = project.with_variables(given | dict(project.given_vars)), plan.target
+            api.check_variables(plan, project.target(target))
+        opened = shared.connected(project, target, warehouse_id, profile, parallel)
         if plan is None:
             plan = api.plan(*opened, select=select or (), deep=deep)
             shared.present(terminal, plan, Look.rich, None, verbose=verbose)
@@ -70,6 +74,7 @@ def apply(
 def rollback(
     run: Annotated[str, Argument(help="A run's id, from `stevin history`.")],
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -78,7 +83,7 @@ def rollback(
 ) -> None:
     """Restore the tables that a run changed, unless someone has written since."""
     with shared.command(debug, "Reading") as terminal:
-        _, chosen, backend = shared.opened(config, target, warehouse_id, profile)
+        _, chosen, backend = shared.opened(config, target, variables, warehouse_id, profile)
         if not (points := api.restore_points(backend, chosen.name, run)):
             raise LelyError(
                 f"run {run} has no table that can be restored",
@@ -97,6 +102,7 @@ def rollback(
 def undrop(
     table: Annotated[str, Argument(help="A full name, or the end of one that has a spec.")],
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -104,7 +110,7 @@ def undrop(
 ) -> None:
     """Bring back a dropped table, with its rows."""
     with shared.command(debug, "Restoring") as terminal:
-        project, chosen, backend = shared.opened(config, target, warehouse_id, profile)
+        project, chosen, backend = shared.opened(config, target, variables, warehouse_id, profile)
         name = shared.table_name(project, chosen, table)
         api.undrop(chosen, backend, name)
         advice = "Give it its spec back, or a strict schema will drop it again."
@@ -113,6 +119,7 @@ def undrop(
 
 def force_unlock(
     target: Target = None,
+    variables: Var = None,
     config: Config = None,
     warehouse_id: Warehouse = None,
     profile: Profile = None,
@@ -120,7 +127,7 @@ def force_unlock(
 ) -> None:
     """Free the lock of a run that has died."""
     with shared.command(debug) as terminal:
-        _, chosen, backend = shared.opened(config, target, warehouse_id, profile)
+        _, chosen, backend = shared.opened(config, target, variables, warehouse_id, profile)
         holder = api.force_unlock(chosen, backend)
         terminal.show(
             [[(f"Freed the lock of run {holder}." if holder else "It was not locked.", "")]]

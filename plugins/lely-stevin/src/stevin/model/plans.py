@@ -59,6 +59,8 @@ class Settings(Frozen, frozen=True):
     owners: Mapping[str, str] = {}
     #: The functions behind the project's masks and row filters, also of specs not selected.
     protecting: tuple[str, ...] = ()
+    #: Whether an `absent` object that is not ours blocks the plan. A destroy passes over it.
+    must_drop: bool = False
     #: The views that dbt makes anew, and that were judged by its definition of them.
     rebuilt_elsewhere: tuple[str, ...] = ()
 
@@ -176,6 +178,11 @@ class Plan(Frozen, frozen=True, kw_only=True):
     target: str = ""
     #: The workspace's URL, or `lakehouse:` and the folder.
     workspace: str = ""
+    #: The target's variables, and those of them that `--var` gave.
+    variables: Mapping[str, str] = {}
+    given_variables: tuple[str, ...] = ()
+    #: The git commit of the specs, with `-dirty` after it if they differ from that.
+    commit: str | None = None
     spec_hash: str = ""
     state_fingerprint: str = ""
     settings: Settings = Settings()
@@ -183,6 +190,8 @@ class Plan(Frozen, frozen=True, kw_only=True):
     unmanaged_tables: tuple[str, ...] = ()
     #: Tables of ours that have no spec, and stay.
     orphaned_tables: tuple[str, ...] = ()
+    #: Functions beside ours that have no spec. They carry no mark to tell whose they were.
+    unlisted_functions: tuple[str, ...] = ()
     #: Other tools' tables, each with its owner.
     owned_tables: tuple[tuple[str, str], ...] = ()
     #: Where the readers of what changes could not be looked for, and why.

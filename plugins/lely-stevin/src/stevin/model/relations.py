@@ -198,6 +198,23 @@ class Table(Securable, frozen=True, kw_only=True, tag="table"):
         return next((c for c in self.constraints if isinstance(c, PrimaryKey)), None)
 
     @property
+    def unseeded_columns(self) -> list[str]:
+        """Those that a load of its seed leaves NULL."""
+        if not (self.seed and self.seed.rows):
+            return []
+        seeded = {name.lower() for name in self.seed.columns}
+        return [
+            column.name
+            for column in self.columns
+            if not (
+                column.name.lower() in seeded
+                or column.default
+                or column.generated
+                or column.identity
+            )
+        ]
+
+    @property
     def protected(self) -> bool:
         """Whether a query may see other rows or values than the table holds."""
         return bool(self.row_filter or any(column.mask for column in self.columns))

@@ -197,6 +197,8 @@ def simple_steps(steps: Steps[Any]) -> None:
     if not steps.facts.exists:
         steps.do(op.Create(steps.now), Change(f"create_{wanted.kind}"))
     is_stale = _mark_if_stale(steps)
+    if steps.now.name != wanted.name:
+        steps.do(op.Rename(wanted.name), Change("rename_table", "", steps.now.name, wanted.name))
     steps.claim()
     if isinstance(wanted, View | Function) and differ.is_redefined(wanted, steps.now):
         if isinstance(wanted, View):

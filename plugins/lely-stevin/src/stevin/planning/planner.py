@@ -16,7 +16,8 @@ from stevin.model.order import depths
 from stevin.model.plans import Abilities, Change, Diff, Plan, Settings, Step
 from stevin.model.relations import ForeignKey, PrimaryKey, Relation, Schema, Table, View
 from stevin.model.state import Facts, Live, Snapshot, digest, is_managed, properties_of
-from stevin.model.types import by_name, walk
+from stevin.model.types import by_name
+from stevin.planning import renames
 from stevin.planning.builder import DROPPING, PlanContext, Steps, drop_steps, simple_steps
 from stevin.planning.coverage import uncovered
 from stevin.planning.desired_state import (
@@ -83,6 +84,11 @@ def plan(
         ),
         unmanaged_tables=tuple(unmanaged),
         orphaned_tables=tuple(orphaned),
+        unlisted_functions=tuple(
+            live.relation.name
+            for key, live in sorted(snapshot.items())
+            if live.relation.kind == "function" and key not in specs and key not in owners
+        ),
         in_sync=sum(not own for _, own in planned),
         tables=diffs,
         steps=steps,
@@ -97,9 +103,7 @@ def absent(relation: Relation) -> Relation:
 
 
 def _without_spec(specs: Mapping[str, Relation], snapshot: Snapshot) -> list[Relation]:
-    renamed = {
-        s.renamed_from for s in specs.values() if isinstance(s, Table) and s.key not in snapshot
-    }
+    renamed = {name for spec in specs.values() for name in renames.former_selves(spec, snapshot)}
     return [
         live.relation
         for key, live in sorted(snapshot.items())
@@ -137,9 +141,9 @@ class _Planner:
         self.deepest = max(self.depths.values(), default=0)
         self.tables = {key: it for key, it in self.specs.items() if isinstance(it, Table)}
         self.renamed = {
-            it.renamed_from: it
-            for it in self.tables.values()
-            if it.renamed_from in self.snapshot and it.key not in self.snapshot
+            name: table
+            for table in self.tables.values()
+            for name in renames.former_selves(table, self.snapshot)
         }
 
     def plan_all(self) -> list[tuple[Diff, list[Step]]]:
@@ -159,8 +163,7 @@ class _Planner:
         return list(planned.values())
 
     def find(self, spec: Relation) -> Live | None:
-        former = spec.renamed_from if isinstance(spec, Table) else None
-        return self.snapshot.get(spec.key) or self.snapshot.get(former or "")
+        return self.snapshot.get(min(renames.former_selves(spec, self.snapshot), default=spec.key))
 
     def follow(self, key: ForeignKey) -> ForeignKey:
         parent = self.renamed.get(key.references) or self.tables.get(key.references)
@@ -182,11 +185,16 @@ class _Planner:
             # What reads an object is dropped before it.
             wave = DROPPING + self.deepest - depth + (0 if KINDS[spec.kind].reads_tables else 1)
             steps = Steps(self.context, spec, live or spec, facts, wave)
-            if live and (is_managed(live, settings.project) or not KINDS[live.kind].has_rows):
+            if live and not (why := _not_ours_to_drop(spec, live, settings)):
                 drop_steps(steps)
+            elif live and why and settings.must_drop:
+                steps.refuse(why, Change("drop_table"))
         elif live and (why := _not_ours_to_change(spec, live, facts, settings)):
             steps = Steps(self.context, spec, spec, facts, depth)
             steps.refuse(why, Change("claim_table"))
+        elif live and (why := renames.refusal(spec, live, facts, self.snapshot)):
+            steps = Steps(self.context, spec, spec, facts, depth)
+            steps.refuse(why, Change("rename_table", "", live.name, spec.name))
         else:
             whole = outcome(spec, live, settings, self.follow)
             steps = self.steps_to(whole, live, facts, depth)
@@ -194,7 +202,7 @@ class _Planner:
             diff = replace(
                 diff,
                 unmanaged=left_alone(spec, whole),
-                notes=tuple(_spent_hints(spec, live)),
+                notes=tuple(renames.spent_hints(spec, live)),
                 outcome=outcome_digest(whole) if steps.drafts else "",
                 overwritten=overwritten((*steps.changes, *steps.restored)),
             )
@@ -250,16 +258,15 @@ def _not_ours_to_change(
     return None
 
 
-def _spent_hints(spec: Relation, live: Relation | None) -> Iterator[str]:
-    if not (isinstance(spec, Table) and isinstance(live, Table)):
-        return
-    if spec.renamed_from and live.name == spec.name:
-        yield f"`renamed_from: {spec.renamed_from}` is done here"
-    hinted = [(path, column) for path, column in walk(spec.columns) if column.renamed_from]
-    there = {path for path, _ in walk(live.columns)} if hinted else set()
-    for path, column in hinted:
-        if path in there:
-            yield f"`renamed_from: {column.renamed_from}` is done here"
+def _not_ours_to_drop(spec: Relation, live: Relation, settings: Settings) -> str | None:
+    if live.kind != spec.kind:
+        return f"it is a {live.kind}, and the spec says {spec.kind}. Name its kind rightly."
+    if KINDS[live.kind].has_rows and not is_managed(live, settings.project):
+        return (
+            "this project did not make or claim it, so it is not dropped. Drop it by hand, or "
+            "claim it first: `stevin import` writes its spec, and an apply marks it."
+        )
+    return None
 
 
 def _numbered(planned: list[tuple[Diff, list[Step]]]) -> tuple[tuple[Diff, ...], tuple[Step, ...]]:

@@ -104,7 +104,7 @@ def unsafe_to_copy(table: Table, facts: Facts, abilities: Abilities) -> str | No
 
 
 def foreign_keys_in_the_way(facts: Facts, specs: Mapping[str, Relation]) -> str | None:
-    ours = {getattr(spec, "renamed_from", None) for spec in specs.values()}
+    ours = {name for spec in specs.values() for name in spec.former_names}
     ours |= {
         key for key, spec in specs.items() if not (spec.absent or getattr(spec, "governed", False))
     }

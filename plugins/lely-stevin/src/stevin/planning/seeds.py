@@ -4,6 +4,7 @@ from itertools import islice, product
 
 from msgspec.structs import replace
 
+from lely.toolkit.text import some
 from stevin.model import operations as op
 from stevin.model import state
 from stevin.model.plans import Change
@@ -43,7 +44,10 @@ def seed_steps(steps: Steps[Table], *, is_reshaped: bool) -> None:
     if not (seed := steps.wanted.seed):
         return
     if reloads(steps.wanted, steps.now) and (load := _load(steps, seed, is_reshaped)):
-        steps.do(load, Change("load_seed", "", steps.now.properties.get(state.SEED), seed.digest))
+        change = Change("load_seed", "", steps.now.properties.get(state.SEED), seed.digest)
+        draft = steps.do(load, change)
+        if unseeded := steps.wanted.unseeded_columns:
+            draft.warnings = (f"the seed has no {some(unseeded)}, so each row gets NULL there",)
     if is_unrecorded(steps.wanted, steps.now):
         steps.support(op.SetProperties({state.SEED: seed.digest})).title = "RECORD SEED"
 

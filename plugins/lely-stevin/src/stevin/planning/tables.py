@@ -90,7 +90,7 @@ class TableSteps(RowSteps):
         self._hook("BEFORE", self.wanted.hooks.before)
         if live.name != self.wanted.name:
             change = Change("rename_table", "", live.name, self.wanted.name)
-            self.do(op.Rename(self.wanted.name), change)
+            self._rename(change, live)
         # With the claim, or else a `using:` that was done before we came would look new.
         self.claim(self._marks(data))
         loses_rows = data.rewrites or data.shape.drops or data.migrations.planned or reloads
@@ -107,6 +107,16 @@ class TableSteps(RowSteps):
         if not reloads:
             self._guard_rules(data)
         self._count_guards(data)
+
+    def _rename(self, change: Change, live: Table) -> None:
+        draft, schema = self.do(op.Rename(self.wanted.name), change), self.wanted.ref.parent
+        if schema == live.ref.parent:
+            return
+        draft.warnings = (
+            f"it inherits the grants on {schema}, and loses those on {live.ref.parent}",
+        )
+        if self.wave == UNLINKING and schema not in self.context.snapshot:
+            draft.refusal = f"its keys change before {schema} is made. Make that in an apply first."
 
     def _has_work(self, data: DataChanges) -> bool:
         wanted, now = self.wanted, self.now

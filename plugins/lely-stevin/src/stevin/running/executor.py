@@ -82,7 +82,9 @@ def apply(
         check_may_run(fresh, allow_destructive=allow_destructive)
         if fresh.empty:
             return Applied()
-        with recorded(backend, run_id, f"{plan.spec_hash}:{plan.state_fingerprint}", plan.target):
+        # The commit shares a field with the hashes, so that older history tables still fit.
+        origin = f"{plan.spec_hash}:{plan.state_fingerprint}@{plan.commit or ''}".rstrip("@")
+        with recorded(backend, run_id, origin, plan.target):
             return _Run(fresh, backend, run_id, observer or (lambda step: None)).carry_out()
 
 

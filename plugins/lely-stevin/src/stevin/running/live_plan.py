@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from lely.toolkit.threads import each
 from stevin.backends.protocol import Backend
 from stevin.errors import BackendError
-from stevin.model.operations import COPIES
+from stevin.model.operations import COPIES, Rename
 from stevin.model.plans import Plan, Settings, Step
 from stevin.model.relations import Relation, View
 from stevin.model.state import Live
@@ -144,7 +144,12 @@ class _Reader:
 
     def read_definitions(self, plan: Plan) -> bool:
         live_keys = {diff.key: diff.live.key for diff in plan.changed if diff.live}
-        reading_rows = [s for s in plan.steps if s.guards or isinstance(s.operation, COPIES)]
+        # A table that moves is examined too, for the policies that it would leave behind.
+        reading_rows = [
+            step
+            for step in plan.steps
+            if step.guards or isinstance(step.operation, COPIES) or _moves(step)
+        ]
         unexamined = {live_keys[step.key] for step in reading_rows} - self.examined
         self.examined |= unexamined
         unsure = [
@@ -198,6 +203,11 @@ class _Reader:
         counts = self.backend.count(live.relation.name, conditions)
         inquiry.counts |= zip(conditions, counts, strict=True)
         return True
+
+
+def _moves(step: Step) -> bool:
+    rename = step.operation
+    return isinstance(rename, Rename) and rename.to.rpartition(".")[0] != step.ref.parent
 
 
 def _counts_in(plan: Plan) -> dict[tuple[str, str | None, int | None], dict[str, int]]:

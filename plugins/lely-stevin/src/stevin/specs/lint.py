@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from lely.errors import did_you_mean
+from lely.toolkit.text import some
 from stevin.model import state
 from stevin.model.relations import (
     PRIVILEGES,
@@ -16,6 +17,7 @@ from stevin.model.relations import (
     Table,
 )
 from stevin.model.types import Column, Struct, by_name, find, folded, walk
+from stevin.specs import delta_properties
 from stevin.sql.expressions import columns_read
 
 _NAME_PART = re.compile(r"[^./\\\s\x00-\x1f\x7f]{1,255}")
@@ -36,6 +38,7 @@ def findings(
     spec: Relation, others: Mapping[str, Relation], not_managed: Collection[str] = ()
 ) -> Iterator[Finding]:
     yield from _name((spec.kind,), spec.name, spec.kind)
+    hint: str | None
     for former in spec.former_names:
         yield from _name(("renamed_from",), former, spec.kind)
         if former in others or former == spec.name:
@@ -59,6 +62,8 @@ def findings(
             yield Finding(
                 ("properties", key), f"the property {key} is not a spec's to set or remove"
             )
+        elif value is not None and delta_properties.is_unknown(key):
+            yield _unknown_property(key)
     if isinstance(spec, Function):
         yield from _repeated(("parameters",), (p.name for p in spec.parameters), "parameter")
     if isinstance(spec, Table) and not (spec.absent or spec.governed):
@@ -69,8 +74,19 @@ def findings(
             if call and call.function:
                 yield from _name(("table",), call.function, "function")
     for aspect in not_managed:
-        if at_key := _first_use(spec, aspect):
+        if at_key := first_use(spec, aspect):
             yield Finding(at_key, f"this project leaves {aspect} to another tool (`manage:`)")
+
+
+def _unknown_property(key: str) -> Finding:
+    """A key that is far from all that we know may be newer than our list, so it only warns."""
+    similar = delta_properties.nearest(key, 0.75)
+    return Finding(
+        ("properties", key),
+        f"{key} is no Delta property that stevin knows",
+        similar and f"Did you mean '{similar}'?",
+        is_error=bool(delta_properties.nearest(key, 0.92)),
+    )
 
 
 def _name(at: tuple[str | int, ...], name: str, kind: str) -> Iterator[Finding]:
@@ -98,6 +114,9 @@ def _table(table: Table, others: Mapping[str, Relation]) -> Iterator[Finding]:
     yield from _repeated(("migrations",), (m.id for m in table.migrations), "migration")
     if table.migrations and table.seed:
         yield Finding(("migrations",), "a seed says all of a table's rows, so edit that instead")
+    if unseeded := table.unseeded_columns:
+        problem = f"the seed has no {some(unseeded)}, so each row gets NULL there"
+        yield Finding(("seed",), problem, "Add it to the header if that is meant.", is_error=False)
     yield from _known(("cluster_by",), table.cluster_by, table)
     yield from _known(("partitioned_by",), table.partitioned_by or (), table)
     if table.partitioned_by and (table.cluster_by or table.cluster_auto):
@@ -211,7 +230,7 @@ def _foreign_key(
         yield from _known(at, key.referenced_columns, parent)
 
 
-def _first_use(spec: Relation, aspect: str) -> tuple[str | int, ...] | None:
+def first_use(spec: Relation, aspect: str) -> tuple[str | int, ...] | None:
     own = {"comments": "comment", "row_filters": "row_filter", "masks": "mask"}.get(aspect, aspect)
     if getattr(spec, own, None) or (aspect == "grants" and spec.grants_complete):
         return (own,)

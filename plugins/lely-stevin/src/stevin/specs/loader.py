@@ -1,47 +1,25 @@
 """All of a project's specs, for one target."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from lely.errors import ConfigError, LelyError, Place, did_you_mean, raise_all
-from lely.toolkit.documents import Node, parse_yaml
-from lely.toolkit.files import entries, read_bytes, shown
+from lely.errors import ConfigError, LelyError, Place, UsageError, did_you_mean, raise_all
+from lely.toolkit.files import entries, shown
 from stevin.model.order import Cycle, depths
 from stevin.model.relations import Relation
-from stevin.model.sqltext import SqlSyntaxError
-from stevin.specs import lint, yaml_specs
-from stevin.specs.owners import dbt_tables, trespasses
-from stevin.specs.project import FILE_NAMES, Project, Target, UndefinedVariable, expanded
-from stevin.sql import ddl
+from stevin.specs import lint
+from stevin.specs.dbt import dbt_tables
+from stevin.specs.owners import trespasses
+from stevin.specs.project import FILE_NAMES, Project, Target
+from stevin.specs.reading import LoadedSpec, SpecReader
+from stevin.specs.unmanaged_keys import without_aspects
 
 _ENDINGS = (".yml", ".yaml", ".sql")
 #: These are never taken for specs.
 CONFIG_FILES = (*FILE_NAMES, "lely.yml", "databricks.yml")
-
-
-@dataclass(frozen=True)
-class LoadedSpec:
-    relation: Relation
-    path: Path
-    #: None for a SQL spec.
-    node: Node | None = field(default=None, repr=False)
-    #: Those of its contract.
-    warnings: Sequence[LelyError] = ()
-
-    def place(self, at: Iterable[str | int] = ()) -> Place:
-        """As near as the file has to where these keys and list positions lead."""
-        if (node := self.node) is None:
-            return Place(shown(self.path))
-        for step in at:
-            try:
-                node = node if node.text else node.value[step]
-            except (KeyError, IndexError, TypeError):
-                break
-        return node.place
 
 
 @dataclass(frozen=True)
@@ -50,6 +28,8 @@ class Specs:
     warnings: tuple[LelyError, ...] = ()
     #: By key or pattern: who else owns it.
     owners: Mapping[str, str] = field(default_factory=dict)
+    #: How many specs are only for other targets.
+    for_other_targets: int = 0
 
     @property
     def relations(self) -> list[Relation]:
@@ -58,39 +38,76 @@ class Specs:
 
 def load_specs(project: Project, target: Target, paths: Sequence[Path] = ()) -> Specs:
     """Read and check the specs, and raise all that is wrong with them together."""
-    loaded: dict[str, LoadedSpec] = {}
-    errors: list[LelyError] = []
-    warnings: list[LelyError] = []
+    reader = SpecReader(project, target)
     for path in spec_files(paths or [project.root / entry for entry in project.file.specs]):
-        try:
-            spec = load_spec(path, project, target)
-        except LelyError as error:
-            errors.append(error)
-            continue
-        first = loaded.setdefault(spec.relation.key, spec)
-        if first is not spec:
-            problem = f"{spec.relation.name} already has a spec, in {shown(first.path)}"
-            errors.append(ConfigError(problem, place=spec.place()))
+        reader.read_file(path)
+    if reader.unused_variables and not paths:
+        name = min(reader.unused_variables)
+        problem = f"neither {shown(project.path)} nor any spec has the variable '{name}'"
+        raise UsageError(problem, suggestion=did_you_mean(name, target.vars.keys() - {name}))
+    loaded = reader.specs()
+    errors, warnings = reader.errors, reader.warnings
+    if target.spark:
+        loaded = {key: _without_access(spec, project, warnings) for key, spec in loaded.items()}
     relations = {key: spec.relation for key, spec in loaded.items()}
     owners = owners_for(project, target)
+    claimed: dict[str, str] = {}
     for spec in loaded.values():
-        warnings += spec.warnings
-        own = lint.findings(spec.relation, relations, project.not_managed)
-        for found in (*own, *trespasses(spec.relation, owners)):
-            problem_found = ConfigError(
-                found.message, place=spec.place(found.at), suggestion=found.suggestion
-            )
-            (errors if found.is_error else warnings).append(problem_found)
+        relation = spec.relation
+        findings = [*lint.findings(relation, relations, project.not_managed)]
+        findings += trespasses(relation, owners)
+        findings += (
+            lint.Finding(("renamed_from",), f"{claimed[former]} is renamed from {former} too")
+            for former in relation.former_names
+            if claimed.setdefault(former, relation.name) != relation.name
+        )
+        for finding in findings:
+            place, way_out = spec.place(finding.at), finding.suggestion
+            problem_there = ConfigError(finding.message, place=place, suggestion=way_out)
+            (errors if finding.is_error else warnings).append(problem_there)
     try:
         depths(relations)
     except Cycle as cycle:
         cycle.place = loaded[cycle.keys[0]].place()
         errors.append(cycle)
-    raise_all(errors)
-    return Specs(tuple(loaded.values()), tuple(warnings), owners)
+    raise_all(_each_once(errors))
+    return Specs(tuple(loaded.values()), _each_once(warnings), owners, reader.for_other_targets)
 
 
-def spec_files(named: Iterable[Path]) -> list[Path]:
+def _each_once(errors: Iterable[LelyError]) -> tuple[LelyError, ...]:
+    """A mistake in a shared line is met once for each object that uses it."""
+    return tuple({str(problem): problem for error in errors for problem in error.problems}.values())
+
+
+def _without_access(spec: LoadedSpec, project: Project, warnings: list[LelyError]) -> LoadedSpec:
+    """Spark enforces none of these. Once `manage` leaves them to another tool, a spec may keep
+    them, and they are passed over with a warning."""
+    for aspect in project.not_managed:
+        if aspect in ("grants", "masks", "owner", "row_filters") and (
+            at := lint.first_use(spec.relation, aspect)
+        ):
+            problem = f"this is not applied, since `manage` leaves {aspect} to another tool"
+            warnings.append(ConfigError(problem, place=spec.place(at)))
+            spec = replace(spec, relation=without_aspects(spec.relation, [aspect]))
+    return spec
+
+
+def parse_specs(
+    content: bytes,
+    path: Path,
+    project: Project,
+    target: Target,
+    others: Mapping[str, Relation] | None = None,
+) -> dict[str, LoadedSpec]:
+    """By key: the specs of one file. `others` are the objects of the whole project."""
+    reader = SpecReader(project, target)
+    reader.read(content, path)
+    specs = reader.specs(others)
+    raise_all(reader.errors)
+    return specs
+
+
+def spec_files(named: Iterable[Path], endings: Sequence[str] = _ENDINGS) -> list[Path]:
     """No link or unreadable folder is passed over, since strict mode drops what has no spec."""
     seen: set[str] = set()
 
@@ -101,7 +118,7 @@ def spec_files(named: Iterable[Path]) -> list[Path]:
         for path in entries(folder):
             if path.is_dir() or (path.is_symlink() and not path.exists()):
                 yield from below(path)
-            elif path.suffix.lower() in _ENDINGS and path.name not in CONFIG_FILES:
+            elif path.suffix.lower() in endings and path.name not in CONFIG_FILES:
                 yield path
 
     found: list[Path] = []
@@ -116,31 +133,6 @@ def owners_for(project: Project, target: Target) -> dict[str, str]:
     """By key or pattern: who else owns it."""
     dbt = project.file.dbt
     return {**target.owners, **(dbt_tables(project.root / dbt.manifest) if dbt else {})}
-
-
-def load_spec(path: Path, project: Project, target: Target) -> LoadedSpec:
-    return parse_spec(read_bytes(path), path, project, target)
-
-
-def parse_spec(source: bytes, path: Path, project: Project, target: Target) -> LoadedSpec:
-    file = shown(path)
-    if path.suffix.lower() != ".sql":
-        node = parse_yaml(source, file)
-        warnings: list[LelyError] = []
-        relation = yaml_specs.read_spec(node, path.parent, target.vars, project, warnings)
-        return LoadedSpec(relation, path, node, warnings)
-    text = ""
-    try:
-        text = re.sub(r"\r\n?", "\n", source.decode("utf-8-sig"))
-        text = expanded(text, target.vars)
-        return LoadedSpec(ddl.read_script(text), path)
-    except UnicodeError:
-        raise ConfigError("this is not UTF-8 text", place=Place(file)) from None
-    except (SqlSyntaxError, UndefinedVariable) as error:
-        place = Place.in_text(file, text, error.offset)
-        if isinstance(error, UndefinedVariable):
-            raise error.at(place) from None
-        raise ConfigError(str(error).strip(), place=place) from None
 
 
 def selected(relations: Sequence[Relation], patterns: Sequence[str]) -> list[Relation]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 
 from stevin.model.relations import Relation, Table
-from stevin.specs.dbt import dbt_tables as dbt_tables
 from stevin.specs.lint import Finding
 
 
@@ -28,5 +27,6 @@ def trespasses(spec: Relation, owners: Mapping[str, str]) -> Iterator[Finding]:
     elif governed and not owner:
         problem = "no column has a type, so the table must be dlt's or in `owned_elsewhere`"
         yield Finding(("table",), problem, is_error=False)
-    if (former := getattr(spec, "renamed_from", None)) and (owner := owner_of(former, owners)):
-        yield Finding(("renamed_from",), f"{former} belongs to {owner}")
+    for former in spec.former_names:
+        if owner := owner_of(former, owners):
+            yield Finding(("renamed_from",), f"{former} belongs to {owner}")

@@ -8,21 +8,26 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from lely.errors import ConfigError, Place, UsageError, did_you_mean
-from lely.toolkit.documents import Located, parse_yaml, read, shape_of
+from lely.toolkit.documents import Located, Node, parse_yaml, read, shape_of
 from lely.toolkit.files import read_bytes, shown
 from lely.toolkit.stores import is_url, store_at
+from lely.toolkit.targets import find_target, is_glob, matches
 from stevin.model.plans import Aspect
 from stevin.specs.bundles import Bundle, BundleTarget, find_cli
+from stevin.specs.variables import VARIABLE, expanded, expanded_at, is_used, resolved
+from stevin.specs.yaml_schema import ColumnSet
+from stevin.sql.ddl.names import Namespace
 
 Mode = Literal["additive", "strict"]
 FILE_NAMES = ("stevin.yml", "stevin.yaml", "deltaplan.yml", "deltaplan.yaml")
-VARIABLE = re.compile(r"\$\$?\{([\w.-]+)\}")
+#: A key at the top of a file that starts so only holds YAML anchors.
+ANCHOR_KEY = "x-"
 
 
 @dataclass(frozen=True)
 class TargetEntry:
-    #: What `${name}` stands for in the specs.
-    vars: Mapping[str, str] = field(default_factory=dict)
+    #: What `${name}` stands for in this target. These win over the project's.
+    vars: Mapping[str, Located[str]] = field(default_factory=dict)
     #: A folder of Delta tables, in place of a workspace.
     lakehouse: str | None = None
     #: A Spark Connect server, as `sc://HOST:PORT`. `${env.NAME}` stands for a variable's value.
@@ -37,7 +42,7 @@ class TargetEntry:
     default: bool = False
 
     def __post_init__(self) -> None:
-        if self.lakehouse:
+        if self.lakehouse and not VARIABLE.search(self.lakehouse):
             lakehouse_at(self.lakehouse, Path())
         if sum(map(bool, (self.lakehouse, self.spark, self.warehouse_id or self.profile))) > 1:
             raise ConfigError(
@@ -57,7 +62,15 @@ class DbtEntry:
 
 @dataclass(frozen=True)
 class ProjectFile:
+    #: By name, or by a glob such as `pr_*`. An exact name wins.
     targets: Mapping[str, Located[TargetEntry | None]] = field(default_factory=dict)
+    #: What `${name}` stands for, unless the target or `--var` says otherwise.
+    vars: Mapping[str, Located[str]] = field(default_factory=dict)
+    #: The catalog and the schema of a short name, unless a SQL file says USE.
+    default_catalog: Located[str] | None = None
+    default_schema: Located[str] | None = None
+    #: Columns that a table's spec takes in with `- include: NAME`.
+    column_sets: Mapping[str, ColumnSet] = field(default_factory=dict)
     #: The version of this format.
     version: str = "1"
     #: Marks the tables of this project, so that no other project's strict mode drops them.
@@ -99,37 +112,18 @@ class Target:
     warehouse_name: str | None = None
     #: False while a bundle's names are only those of its files.
     resolved: bool = True
-    #: As written. It may hold a token.
+    #: It may hold a token, or `${env.NAME}` for one.
     spark: str | None = field(default=None, repr=False)
+    #: The place of short names.
+    namespace: Namespace = Namespace()  # noqa: RUF009  (it cannot change)
+    #: Those of `vars` that the project file or `--var` gave. A bundle's may be secret.
+    own_vars: Mapping[str, str] = field(default_factory=dict)
 
 
-class UndefinedVariable(ConfigError):
-    def __init__(self, name: str, offset: int, known: Mapping[str, str]) -> None:
-        super().__init__(
-            f"the variable '{name}' is not defined", suggestion=did_you_mean(name, known)
-        )
-        self.offset = offset
-
-    def at(self, place: Place) -> "UndefinedVariable":
-        self.place = place
-        return self
-
-
-def expanded(text: str, variables: Mapping[str, str]) -> str:
-    def value(found: re.Match[str]) -> str:
-        if found[0].startswith("$$"):
-            return found[0][1:]
-        name = found[1] if found[1] in variables else found[1].removeprefix("var.")
-        if name not in variables:
-            raise UndefinedVariable(name, found.start(), variables)
-        return variables[name]
-
-    return VARIABLE.sub(value, text)
-
-
-def escaped(text: str) -> str:
-    """The text that expands to this one."""
-    return VARIABLE.sub(r"$\g<0>", text) if "${" in text else text
+def without_anchor_keys(node: Node) -> Node:
+    if not isinstance(node.value, dict):
+        return node
+    return node.holding({k: v for k, v in node.value.items() if not k.startswith(ANCHOR_KEY)})
 
 
 @dataclass(frozen=True)
@@ -137,6 +131,16 @@ class Project:
     path: Path
     file: ProjectFile
     bundle: Bundle | None = None
+    #: The values of `--var`, or of the lely step's `vars`.
+    given_vars: Mapping[str, str] = field(default_factory=dict)
+    #: The file as it was read.
+    source: bytes = field(default=b"", repr=False)
+
+    def with_variables(self, variables: Mapping[str, str]) -> "Project":
+        """The same project, with values that win over those in its file."""
+        if "target" in variables:
+            raise UsageError("${target} is the target's name", suggestion="Choose it with -t.")
+        return replace(self, given_vars={**self.given_vars, **variables})
 
     @classmethod
     def load(cls, path: Path | str) -> "Project":
@@ -144,7 +148,7 @@ class Project:
 
     @classmethod
     def parse(cls, source: bytes, path: Path) -> "Project":
-        node = parse_yaml(source, shown(path))
+        node = without_anchor_keys(parse_yaml(source, shown(path)))
         file = read(shape_of(ProjectFile), node.holding({}) if node.value is None else node)
         for aspect, said in file.manage.items():
             if aspect not in get_args(Aspect):
@@ -158,13 +162,15 @@ class Project:
         bundle = Bundle.load(path.absolute().parent / file.bundle) if file.bundle else None
         for name, entry in file.targets.items():
             is_local = entry.value and not entry.value.on_databricks
-            if bundle and name not in bundle.targets and not is_local:
+            if entry.value and entry.value.default and is_glob(name):
+                raise entry.node.error("a glob cannot be the default target")
+            if bundle and not (is_local or any(matches(n, [name]) for n in bundle.targets)):
                 problem, hint = (
                     f"the bundle has no target '{name}'",
                     did_you_mean(name, bundle.targets),
                 )
                 raise ConfigError(problem, place=entry.node.key_place, suggestion=hint)
-        project = cls(path.absolute(), file, bundle)
+        project = cls(path.absolute(), file, bundle, source=source)
         if file.contract_roles and "grants" in project.not_managed:
             raise node.value["contract_roles"].error("these are grants, which `manage` rules out")
         return project
@@ -196,14 +202,36 @@ class Project:
     def targets(self) -> dict[str, TargetEntry]:
         """The bundle's, and the file's own."""
         own = {name: entry.value or TargetEntry() for name, entry in self.file.targets.items()}
-        return dict.fromkeys(self.bundle.targets if self.bundle else (), TargetEntry()) | own
+        of_bundle = self.bundle.targets if self.bundle else ()
+        return {
+            name: own[find_target(name, own)] if matches(name, own) else TargetEntry()
+            for name in of_bundle
+        } | own
+
+    @property
+    def target_names(self) -> list[str]:
+        """A name for each target, to check the specs with. A glob gets one that it covers."""
+        names = []
+        for name, entry in self.targets.items():
+            example = re.sub(r"[*?]", "1", re.sub(r"\[(\w)[^]]*]", r"\1", name))
+            # A bundle's own targets are listed already, and it has no others.
+            is_listed = is_glob(name) and self.bundle and entry.on_databricks
+            names += [] if is_listed or is_glob(example) else [example]
+        return list(dict.fromkeys(names))
 
     @property
     def default(self) -> str | None:
         marked = (name for name, entry in self.targets.items() if entry.default)
-        if len(self.targets) == 1:
+        if len(self.targets) == 1 and not any(map(is_glob, self.targets)):
             return next(iter(self.targets))
         return next(marked, self.bundle.default if self.bundle else None)
+
+    def undeclared_vars(self, target: Target) -> set[str]:
+        """Those of the given variables that this file neither declares nor uses."""
+        declared = {*self.file.vars, *(name for it in self.targets.values() for name in it.vars)}
+        if self.bundle and self.given_vars and target.name in self.bundle.targets:
+            declared.update(self._from_files(target.name, os.environ, exact=False).variables)
+        return {n for n in self.given_vars if n not in declared and not is_used(n, self.source)}
 
     def contract_roles(self, variables: Mapping[str, str]) -> dict[str, list[str]] | None:
         """None where grants are another tool's."""
@@ -229,28 +257,49 @@ class Project:
     ) -> Target:
         """The target to connect to. For a bundle this asks the Databricks CLI, if there is one."""
         name = self._target_name(name)
-        entry = self.targets[name]
+        entry = self._entry(name)
         if self.bundle and entry.on_databricks and (program := find_cli(env)):
             from lely.databricks import DatabricksCli
 
-            cli = DatabricksCli((program,), profile or entry.profile, env)
+            profile = profile or (entry.profile and self.target(name).profile)
+            cli = DatabricksCli((program,), profile, env)
             return self._target(name, self.bundle.ask(name, env, cli))
         return self._target(name, self._from_files(name, env, exact=entry.on_databricks))
 
     def _target_name(self, name: str | None) -> str:
         name = name or self.default
-        if name not in self.targets or name is None:
+        if name is None or not matches(name, self.targets):
             problem = f"there is no target '{name}'" if name else "name a target with -t"
             hint = did_you_mean(name or "", self.targets) or "Add one under `targets:`."
             raise UsageError(problem, place=Place(shown(self.path)), suggestion=hint)
         return name
 
+    def _entry(self, name: str) -> TargetEntry:
+        return self.targets[find_target(name, self.targets)]
+
     def _from_files(self, name: str, env: Mapping[str, str], *, exact: bool) -> BundleTarget:
         return self.bundle.read(name, env, exact=exact) if self.bundle else BundleTarget()
 
     def _target(self, name: str, bundle: BundleTarget) -> Target:
-        entry, history = self.targets[name], self.file.history_schema
-        variables = {**bundle.variables, **entry.vars}
+        entry, history = self._entry(name), self.file.history_schema
+        written = {**self.file.vars, **entry.vars}
+        written = {key: value for key, value in written.items() if key not in self.given_vars}
+        fixed = {"target": name, **bundle.variables, **self.given_vars}
+        own_vars = {**resolved(written, fixed), **self.given_vars}
+        variables = {**fixed, **own_vars}
+
+        def setting(text: str | None) -> str | None:
+            """`${env.NAME}` is left for the back end, so that its value is in no target."""
+            kept = {m[1]: m[0] for m in VARIABLE.finditer(text or "") if m[1].startswith("env.")}
+            value = text and expanded_at(Place(shown(self.path)), text, variables | kept)
+            if text and not value:
+                raise ConfigError(f"{text} is empty in '{name}'", place=Place(shown(self.path)))
+            return value
+
+        def default(value: Located[str] | None, form: str) -> str | None:
+            return _name(value.value, value.node.place, variables, form) if value else None
+
+        lakehouse = setting(entry.lakehouse)
         owners = {
             _name(key, owner.node.key_place, variables, "catalog.schema.table"): (
                 owner.value or "another tool"
@@ -260,29 +309,32 @@ class Project:
         return Target(
             name,
             variables,
-            lakehouse_at(entry.lakehouse, self.root) if entry.lakehouse else None,
-            entry.warehouse_id or bundle.variables.get("warehouse_id"),
-            entry.profile or (bundle.profile if entry.on_databricks else None),
+            lakehouse_at(lakehouse, self.root) if lakehouse else None,
+            setting(entry.warehouse_id) or bundle.variables.get("warehouse_id"),
+            setting(entry.profile) or (bundle.profile if entry.on_databricks else None),
             entry.mode,
             {
                 _name(key, mode.node.key_place, variables): mode.value
                 for key, mode in self.file.schemas.items()
             },
-            _name(history.value, history.node.place, variables) if history else None,
+            default(history, "catalog.schema"),
             owners | dict.fromkeys(bundle.declared, "the bundle"),
             bundle.host,
             bundle.warehouse_name,
-            spark=entry.spark,
+            spark=setting(entry.spark),
+            namespace=Namespace(
+                default(self.file.default_catalog, "catalog"),
+                default(self.file.default_schema, "schema"),
+            ),
+            own_vars=own_vars,
         )
 
 
 def _name(
     text: str, place: Place, variables: Mapping[str, str], form: str = "catalog.schema"
 ) -> str:
-    try:
-        name = ".".join(part.strip(" `") for part in expanded(text, variables).lower().split("."))
-    except UndefinedVariable as error:
-        raise error.at(place) from None
+    parts = expanded_at(place, text, variables).lower().split(".")
+    name = ".".join(part.strip(" `") for part in parts)
     if name.count(".") != form.count(".") or not all(name.split(".")):
         raise ConfigError(f"expected {form}, found '{name}'", place=place)
     if any("*" in part and part != "*" for part in name.split(".")):

@@ -31,6 +31,8 @@ def read_csv(path: Path, names: Container[str]) -> tuple[str, list[Row]]:
         ] or [0]
 
     said = re.match(r"sep=(.)\r?\n", text)
+    if said:  # it is no row, and the lines keep their numbers
+        text = "\n" + text[said.end() :]
     readings = {it: _lines(text, it, file) for it in (said[1] if said else ",;\t|")}
     separator = max(readings, key=lambda it: max(named(readings[it][0])))
     rows, failure = readings[separator]
@@ -41,13 +43,15 @@ def read_csv(path: Path, names: Container[str]) -> tuple[str, list[Row]]:
     if failure or not rows:
         raise failure or ConfigError("the file has no header", place=Place(file))
     width = _width(rows[start])
+    # The real header may have a misspelt name, and a row may hold a column's name.
+    as_wide = sum(_width(row) == width for row in rows[:start])
     for distance, row in enumerate(reversed(rows[:start]), 1):
         adjoins = (row[0].line or 0) + distance == rows[start][0].line
-        if adjoins and _width(row) == width > 1:  # the real header may have a misspelt name
+        if _width(row) == width and (adjoins or as_wide > 1):
             raise ConfigError(
                 "this line is as wide as the header below it, so it may be a row or the header",
                 place=row[0],
-                suggestion="Correct the header, or put an empty line after a title.",
+                suggestion="Correct the header, or put an empty line after a title of one line.",
             )
     return separator, [(at, row if any(row[width:]) else row[:width]) for at, row in rows[start:]]
 

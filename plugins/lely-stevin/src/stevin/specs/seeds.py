@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
@@ -119,7 +120,19 @@ def _plain_rows(rows: list[Row], columns: list[Column], separator: str | None) -
         else _only_reading(column, cells, conventions.get(column.type.name, ()), places)
         for column, cells in zip(columns, by_column, strict=True)
     )
-    return list(zip(places, zip(*plain, strict=True), strict=True))
+    whole = (
+        tuple(cell and _without_zero_fraction(cell) for cell in cells)
+        if column.type.name in INTEGERS
+        else cells
+        for column, cells in zip(columns, plain, strict=True)
+    )
+    return list(zip(places, zip(*whole, strict=True), strict=True))
+
+
+def _without_zero_fraction(cell: str) -> str:
+    """pandas writes 1.0 in a column of whole numbers that has gaps. 1.000 may be a thousand."""
+    whole = re.fullmatch(r" *([+-]?[0-9]+)\.0+ *", cell)
+    return whole[1] if whole and not _MAY_BE_THOUSANDS.fullmatch(cell.strip()) else cell
 
 
 def _stays_as_typed(column: Column, cells: Cells, doubtful: bool) -> bool:
@@ -190,9 +203,11 @@ def _misfit(cell: str, kind: Scalar) -> str | None:
         finite = _NUMBER.fullmatch(text) and abs(float(text)) < (
             _FLOAT_OVERFLOWS_AT if name == "float" else math.inf
         )
-        return (
-            None if finite or text in ("NaN", "Infinity", "-Infinity") else "a number like 1234.5"
-        )
+        if not finite:
+            return None if text in ("NaN", "Infinity", "-Infinity") else "a number like 1234.5"
+        stored = _as_stored(text, name)
+        is_kept = Decimal(stored) == Decimal(text)
+        return None if is_kept else f"{stored}, which is the nearest {name}, or use a decimal"
     if name == "date":
         return None if len(text) == 10 and _is_moment(text, zoned=False) else "a date as YYYY-MM-DD"
     if name.startswith("timestamp"):
@@ -200,6 +215,17 @@ def _misfit(cell: str, kind: Scalar) -> str | None:
             None if _is_moment(text, zoned=name == "timestamp") else "a time as YYYY-MM-DD HH:MM:SS"
         )
     return None
+
+
+def _as_stored(text: str, kind: str) -> str:
+    """The nearest float or double, to as many digits as the cell has. So 0.1 stays 0.1."""
+    value = float(text)
+    if kind == "float":
+        (value,) = struct.unpack("f", struct.pack("f", value))
+    if re.fullmatch(r"[+-]?[0-9]+", text):
+        return f"{value:.0f}"
+    digits = len(text.lower().partition("e")[0].replace(".", "").strip("+-0")) or 1
+    return repr(value) if Decimal(repr(value)) == Decimal(text) else f"{value:.{digits}g}"
 
 
 def _is_moment(text: str, *, zoned: bool) -> bool:

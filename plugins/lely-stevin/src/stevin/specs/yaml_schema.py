@@ -71,7 +71,7 @@ Type: TypeAlias = Annotated[DataType, _Type()]
 Sql: TypeAlias = Annotated[str, _Sql()]
 Labels: TypeAlias = Mapping[str, Annotated[str | None, _Removable()]]
 Names: TypeAlias = tuple[str, ...]
-FormerNames: TypeAlias = Annotated[Names, _OneOrMore()]
+OneOrMore: TypeAlias = Annotated[Names, _OneOrMore()]
 
 
 def _exactly_one(entry: object) -> None:
@@ -85,7 +85,7 @@ class NamedEntry:
     nullable: bool = True
     comment: str | None = None
     #: Its earlier name, or a list of them. Without this, a new name is a drop and an add.
-    renamed_from: FormerNames = ()
+    renamed_from: OneOrMore = ()
 
 
 @dataclass(kw_only=True)
@@ -155,6 +155,42 @@ class ColumnEntry(NamedEntry):
     generated: Sql | None = None
     #: SQL for the value of a row that gives none.
     default: Sql | None = None
+
+
+@dataclass
+class IncludeEntry:
+    #: The name of one of the project's `column_sets`.
+    include: str
+
+
+class _ColumnOrInclude(Shape):
+    """An `include` has been replaced by its columns before this reads it."""
+
+    label = "column"
+
+    def read(self, node: Node, reader: Reader) -> Any:
+        return shape_of(ColumnEntry).read(node, reader)
+
+    def schema(self, writer: SchemaWriter) -> dict[str, Any]:
+        return writer.of(shape_of(ColumnEntry | IncludeEntry))
+
+
+class _ColumnSet(Shape):
+    """Its columns are read in each spec that includes it, with that spec's variables."""
+
+    label = "a list of columns"
+
+    def read(self, node: Node, reader: Reader) -> Node:
+        if not (isinstance(node.value, list) and node.value):
+            raise self.mismatch(node)
+        return node
+
+    def schema(self, writer: SchemaWriter) -> dict[str, Any]:
+        return writer.of(shape_of(ColumnList))
+
+
+ColumnList: TypeAlias = tuple[Annotated[ColumnEntry, _ColumnOrInclude()], ...]
+ColumnSet: TypeAlias = Annotated[Node, _ColumnSet()]
 
 
 @dataclass
@@ -250,6 +286,10 @@ class Spec:
     owner: str | None = None
     #: The object must not exist. Dropping it needs consent.
     absent: bool = False
+    #: The targets that have this object, by name or glob; by default all.
+    targets: OneOrMore = ()
+    #: By a variable's name: a list of values, or text with commas. Each makes one object.
+    for_each: Mapping[str, Names | str] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
@@ -262,7 +302,7 @@ class TaggedSpec(Spec):
 class TableSpec(TaggedSpec):
     #: catalog.schema.table
     table: str
-    columns: tuple[ColumnEntry, ...] = ()
+    columns: ColumnList = ()
     #: An ODCS data contract that gives the table its shape.
     from_contract: str | None = None
     #: Which of the contract's objects, if that is not its only one or the table's namesake.
@@ -278,7 +318,7 @@ class TableSpec(TaggedSpec):
     #: Makes it an external table.
     location: str | None = None
     #: The table's earlier name, or a list of them. One in another schema moves the table.
-    renamed_from: FormerNames = ()
+    renamed_from: OneOrMore = ()
     #: Whether columns that the spec does not list are dropped, with consent, or stay.
     extra_columns: Literal["drop", "keep"] = "drop"
     #: All of its rows: a CSV file beside the spec, or a list of rows.
@@ -294,7 +334,7 @@ class ViewSpec(TaggedSpec):
     view: str
     query: Sql
     #: The view's earlier name, or a list of them.
-    renamed_from: FormerNames = ()
+    renamed_from: OneOrMore = ()
     properties: Labels = field(default_factory=dict)
 
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from lely.errors import ConfigError, LelyError, did_you_mean, raise_all
-from lely.toolkit.documents import Node, Reader, SchemaWriter, Shape, read, shape_of
+from lely.toolkit.documents import Node, Reader, Record, SchemaWriter, Shape, read, shape_of
+from lely.toolkit.files import MAX_FILE_BYTES
 from stevin.model import relations as model
 from stevin.model.relations import Relation
 from stevin.model.types import NO_MASK, VOID, Column, Identity, Mask, by_name, folded, renaming
 from stevin.specs import contracts, seeds, yaml_schema
-from stevin.specs.project import Project, UndefinedVariable, expanded
+from stevin.specs.project import ANCHOR_KEY, Project
 from stevin.specs.unmanaged_keys import without_aspects
+from stevin.specs.variables import expanded_at
+from stevin.sql.ddl.names import Namespace
 
 _NOT_WITH_A_CONTRACT = ("constraints", "seed", "renamed_from")
 _SHAPE = (
@@ -32,15 +35,19 @@ _ON_ANY_COLUMN = ("name", "comment", "tags", "mask")
 class _Expanding(Reader):
     def __init__(self, variables: Mapping[str, str]) -> None:
         super().__init__()
-        self.variables = variables
+        self.variables, self.characters = variables, 0
 
     def read(self, shape: Shape, node: Node) -> Any:
         if type(node.value) is str and "${" in node.value:
             try:
-                text = expanded(node.value, self.variables)
-            except UndefinedVariable as error:
-                self.problems.append(error.at(node.place))
+                text = expanded_at(node.place, node.value, self.variables)
+            except ConfigError as error:
+                self.problems.append(error)
                 return None
+            self.characters += len(text)
+            if self.characters > MAX_FILE_BYTES:
+                problem = f"with its variables, this spec is over {MAX_FILE_BYTES >> 20} MiB"
+                raise LelyError(problem, place=node.place, code="config")
             node = node.holding(text, text)
         return super().read(shape, node)
 
@@ -58,6 +65,8 @@ def read_spec(
     if kind is None:
         hint = did_you_mean(next(iter(keys), ""), yaml_schema.FORMS)
         raise node.error(f"a spec has one of the keys {', '.join(yaml_schema.FORMS)}", hint)
+    if "absent" in keys and keys["absent"].value is True:
+        return _absent(kind, node, variables)
     spec = read(shape_of(yaml_schema.FORMS[kind]), node, _Expanding(variables))
     common = {
         "name": getattr(spec, kind).lower(),
@@ -67,8 +76,8 @@ def read_spec(
         "grants_complete": spec.grants_complete,
         "owner": model.principal(spec.owner) if spec.owner else None,
     }
-    former_names = folded(getattr(spec, "renamed_from", ()))
-    common |= renaming([_beside(common["name"], name) for name in former_names])
+    own = Namespace(*common["name"].split(".")[:2] if common["name"].count(".") == 2 else ())
+    common |= renaming([own.full(name) for name in folded(getattr(spec, "renamed_from", ()))])
     match spec:
         case yaml_schema.TableSpec() if spec.from_contract:
             _check_shapeless(node, "the contract gives that", _NOT_WITH_A_CONTRACT)
@@ -99,9 +108,19 @@ def read_spec(
     return places[kind](**common, **{"location": spec.location})
 
 
-def _beside(full_name: str, name: str) -> str:
-    """A short name, completed from a full one."""
-    return ".".join([*full_name.split(".")[: -name.count(".") - 1], name])
+def _absent(kind: str, node: Node, variables: Mapping[str, str]) -> Relation:
+    """Only the name counts, so that one added line retires a whole spec."""
+    known = Record(yaml_schema.FORMS[kind]).fields
+    raise_all(
+        ConfigError(f"unknown key '{key}'", place=at.key_place, suggestion=did_you_mean(key, known))
+        for key, at in node.value.items()
+        if key not in known
+    )
+    name = read(shape_of(str), node.value[kind], _Expanding(variables)).lower()
+    struct = next(struct for struct in get_args(Relation) if struct.kind == kind)
+    blanks = {f.name: "" if f.type is str else VOID for f in fields(struct) if f.required}
+    relation: Relation = struct(**blanks | {"name": name, "absent": True})
+    return relation
 
 
 def _check_shapeless(node: Node, why: str, keys: Collection[str]) -> None:
@@ -239,4 +258,9 @@ def spec_schema(not_managed: Collection[str] = ()) -> dict[str, Any]:
 
     writer = SchemaWriter()
     kinds = [writer.of(shape_of(form)) for form in yaml_schema.FORMS.values()]
+    for kind, schema in zip(yaml_schema.FORMS, kinds, strict=True):
+        schema["patternProperties"] = {f"^{ANCHOR_KEY}": {}}
+        if others := [key for key in schema["required"] if key != kind]:
+            is_absent = {"properties": {"absent": {"const": True}}, "required": ["absent"]}
+            schema |= {"required": [kind], "anyOf": [{"required": others}, is_absent]}
     return dict(pruned(writer.document({"anyOf": kinds})))

@@ -11,7 +11,7 @@ import yaml
 from stevin.model import relations as model
 from stevin.model.relations import Relation
 from stevin.model.types import NO_MASK, Array, Column, DataType, Identity, Map, Struct, walk
-from stevin.specs.project import escaped
+from stevin.specs.variables import escaped
 
 Data = dict[str, Any]
 
@@ -26,7 +26,7 @@ class Spelling:
     @classmethod
     def of(cls, name: str, variables: Mapping[str, str]) -> "Spelling":
         catalog = name.partition(".")[0]
-        fitting = [key for key, value in variables.items() if value == catalog]
+        fitting = [key for key, value in variables.items() if value == catalog and key != "target"]
         return cls(catalog, min(fitting, key=lambda key: "catalog" not in key, default=None))
 
     def name(self, name: str) -> str:

@@ -82,6 +82,7 @@ class Survey:
             emptied = spec.absent and spec.kind == "schema"
             for view in ("routines", "volumes") if emptied else _NEEDS.get(spec.kind, ()):
                 needed[view].update(schemas_of([spec], ()))
+        needed["routines"].update(schemas)  # to report the functions that have no spec
         catalogs = {name.partition(".")[0] for name in (*schemas, *(spec.name for spec in specs))}
         self.run_all(
             [

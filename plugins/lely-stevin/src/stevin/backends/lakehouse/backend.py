@@ -251,7 +251,11 @@ class LakehouseBackend:
             raise BackendError(f"there is no {ref.kind} {ref.name} in this lakehouse")
         for operation in operations:
             relation = evolve(relation, operation)
-        records.save(self.root, key, records.ObjectRecord(1, relation))
+        records.save(
+            self.root, self.catalog.record_key(relation.ref), records.ObjectRecord(1, relation)
+        )
+        if relation.name != ref.name:  # only now, so that a killed rename loses nothing
+            self.root.delete([key])
         if is_parent:
             self.catalog.set_parent(ref, exists=True)
 

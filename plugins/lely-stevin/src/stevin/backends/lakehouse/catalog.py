@@ -41,7 +41,7 @@ class LakehouseCatalog:
         #: By name: the locations that specs give, until the catalog file has them.
         self._located: dict[str, Placement] = {}
         #: By the name that a spec gives a table: the name that it had.
-        self.former_names: dict[str, str] = {}
+        self.former_names: dict[str, tuple[str, ...]] = {}
 
     def afresh(self) -> "LakehouseCatalog":
         return LakehouseCatalog(self.root, follows_locations=self._follows_locations)
@@ -83,10 +83,10 @@ class LakehouseCatalog:
     def locate(self, specs: Iterable[Table]) -> None:
         """Take note of where specs say that their tables are."""
         specs = list(specs)
-        self.former_names = {spec.name: spec.renamed_from for spec in specs if spec.renamed_from}
+        self.former_names = {spec.name: spec.former_names for spec in specs if spec.renamed_from}
         places: dict[str, str] = {}
         for spec in specs:
-            names = (spec.name, spec.renamed_from or spec.name)
+            names = (spec.name, *spec.former_names)
             if not (spec.location and self.follows(spec.location)):
                 continue
             if spec.location.startswith("/") and not isinstance(self.root, Folder):

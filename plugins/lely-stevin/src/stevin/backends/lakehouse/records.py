@@ -17,7 +17,7 @@ from stevin.model.evolution import in_order
 from stevin.model.parsing import with_texts_of
 from stevin.model.relations import Relation, Table
 from stevin.model.state import digest, from_data, to_data
-from stevin.model.types import Column, Frozen, by_name, folded, walk
+from stevin.model.types import Column, Frozen, by_name, folded, walk, without_former_names
 
 T = TypeVar("T")
 TABLE_RECORD = "_stevin.json"
@@ -118,7 +118,10 @@ def _beyond(table: Table, logged: Table) -> Table:
     held = by_name(logged.columns)
     columns = []
     for column in table.columns:
-        column, in_log = replace(column, renamed_from=None, using=None), held[column.name.lower()]
+        column, in_log = (
+            replace(without_former_names(column), using=None),
+            held[column.name.lower()],
+        )
         if column != in_log:
             parts = ("identity", "generated", "default")
             columns.append(

@@ -33,8 +33,8 @@ class Lakehouse(Protocol):
 
 def stored_table(lakehouse: Lakehouse, table: Table) -> LakehouseTable | None:
     """The table as it is before the plan, though an earlier step may rename it."""
-    former = lakehouse.catalog.former_names.get(table.name)
-    return lakehouse.find(table.name) or (lakehouse.find(former) if former else None)
+    names = (table.name, *lakehouse.catalog.former_names.get(table.name, ()))
+    return next(filter(None, map(lakehouse.find, names)), None)
 
 
 class Refusals:

@@ -29,7 +29,7 @@ def survey(
     parents = [ref for name in catalogs for ref in _parents(catalog, name)]
     locations = {spec.name: spec.location for spec in specs if isinstance(spec, Table)}
     locations |= {
-        s.renamed_from: s.location for s in specs if isinstance(s, Table) and s.renamed_from
+        name: s.location for s in specs if isinstance(s, Table) for name in s.former_names
     }
 
     def read_table(name: str) -> Live | None:

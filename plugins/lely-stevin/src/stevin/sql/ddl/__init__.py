@@ -3,7 +3,7 @@
 Expressions, queries and bodies are kept as they were typed.
 """
 
-from stevin.sql.ddl.amendments import amended, read_privileges
+from stevin.sql.ddl.amendments import read_privileges
 from stevin.sql.ddl.clauses import (
     read_clustering,
     read_kind,
@@ -12,11 +12,11 @@ from stevin.sql.ddl.clauses import (
     read_row_filter,
 )
 from stevin.sql.ddl.constraints import read_constraint
-from stevin.sql.ddl.create import read_create, read_head, read_script
+from stevin.sql.ddl.create import read_create, read_head
+from stevin.sql.ddl.scripts import read_object
 from stevin.sql.ddl.tables import read_column, read_entry
 
 __all__ = [
-    "amended",
     "read_clustering",
     "read_column",
     "read_constraint",
@@ -25,8 +25,8 @@ __all__ = [
     "read_head",
     "read_kind",
     "read_mask",
+    "read_object",
     "read_pairs",
     "read_privileges",
     "read_row_filter",
-    "read_script",
 ]

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from stevin.model.relations import Relation
-from stevin.model.sqltext import Cursor
-from stevin.sql.ddl.amendments import amended
+from stevin.model.sqltext import Cursor, SqlSyntaxError
 from stevin.sql.ddl.clauses import read_kind
 from stevin.sql.ddl.containers import read_catalog, read_schema, read_volume
 from stevin.sql.ddl.functions import read_function
+from stevin.sql.ddl.names import read_name
 from stevin.sql.ddl.tables import read_table
 from stevin.sql.ddl.views import read_view
 
@@ -21,27 +21,24 @@ _READERS: dict[str, Callable[[Cursor, str], Relation]] = {
 }
 
 
-def read_script(text: str) -> Relation:
-    """One CREATE, then any GRANT, SET TAGS, ADD CONSTRAINT and OWNER TO on the same object."""
-    cursor = Cursor(text)
-    relation = read_create(cursor)
-    while not cursor.done:
-        cursor.expect(";")
-        if not (cursor.done or cursor.sees(";")):
-            relation = amended(relation, cursor)
-    return relation
-
-
 def read_head(cursor: Cursor) -> tuple[str, str]:
     """The kind and the name of what is created."""
-    cursor.expect("CREATE")
-    cursor.accept("OR REPLACE")
-    cursor.accept("EXTERNAL")
+    if not cursor.accept("REPLACE"):
+        cursor.expect("CREATE")
+        cursor.accept("OR REPLACE")
+        cursor.accept("OR REFRESH")
+    if cursor.sees("EXTERNAL TABLE") or cursor.sees("EXTERNAL VOLUME"):
+        cursor.take()
     kind = read_kind(cursor)
     cursor.accept("IF NOT EXISTS")
-    return kind, cursor.object_name()
+    return kind, read_name(cursor)
 
 
 def read_create(cursor: Cursor) -> Relation:
+    start = cursor.next.start
+    is_external = cursor.sees("EXTERNAL", 1) or cursor.sees("OR REPLACE EXTERNAL", 1)
     kind, name = read_head(cursor)
-    return _READERS[kind](cursor, name)
+    relation = _READERS[kind](cursor, name)
+    if is_external and not getattr(relation, "location", None):
+        raise SqlSyntaxError("EXTERNAL needs a LOCATION", start)
+    return relation
