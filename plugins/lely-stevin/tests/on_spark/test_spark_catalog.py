@@ -144,6 +144,25 @@ def test_the_plan_says_what_a_drop_a_rename_and_a_rewrite_would_destroy(on_spark
     assert "a drop on Spark is final: it deletes the table's files, and the" in on_spark.shown()
 
 
+def test_spark_3_gets_only_the_statements_that_it_has(on_spark):
+    """The server is a later one, so this shows only what stevin would send."""
+    on_spark.backend._is_spark_3 = True
+    on_spark.table(ID, column("v", "int"))
+    on_spark.apply()
+    on_spark.table(ID | {"comment": "A"}, column("v", "int", comment="B"))
+    on_spark.apply()
+    assert [c.operation for c in on_spark.backend.commits(on_spark.full("t"), 0)] == [
+        "CHANGE COLUMN"
+    ] * 2
+
+    on_spark.table(ID, column("v", "bigint"))
+    on_spark.table(column("id", "bigint", identity="always"), name="numbered")
+    on_spark.write("f.sql", "CREATE FUNCTION main.s.f() RETURNS INT RETURN 1")
+    plan = on_spark.plan()
+    assert "REPLACE TABLE" in [step.title for step in plan.steps]
+    assert {name for name, why in refusals(plan).items() if "Spark 4" in why} == {"numbered", "f"}
+
+
 def test_a_catalog_that_the_server_lacks_is_named(on_spark):
     on_spark.write("t.yml", {"table": "nowhere.s.t", "columns": [ID]})
     with pytest.raises(BackendError, match="has no catalog 'nowhere'"):

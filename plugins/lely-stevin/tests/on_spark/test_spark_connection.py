@@ -98,5 +98,5 @@ def test_the_tutorial_runs(project, extra, spark_address, spark_schema):
     run = project.run("stevin", "history", "--json").json[0]["run_id"]
     project.run("stevin", "rollback", run, "--yes")
     project.run("stevin", "drift", code=2)
-    project.run("stevin", "adopt", "--yes")
+    project.run("stevin", "adopt")
     assert old in project.read("tables/orders.yml")

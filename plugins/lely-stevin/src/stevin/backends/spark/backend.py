@@ -34,18 +34,25 @@ from stevin.sql.dialects.stand_ins import checked_paths, schema_comment_property
 
 
 class SparkBackend(SqlBackend):
-    abilities = Abilities(
-        rewrite_keeps_definition=True,
-        enforces_policies=False,
-        objection=refusals.objection,
-        remark=refusals.remark,
-    )
-
     def __init__(self, address: Address, history_schema: str | None, parallel: int) -> None:
         self.workspace = str(address)
         self._session = Session(address)
         self._catalog = SparkCatalog(self._session)
         super().__init__(self._session, SparkDialect(), history_schema, parallel)
+
+    @cached_property
+    def _is_spark_3(self) -> bool:
+        return str(self._session.call(lambda spark: spark.version)).startswith("3.")
+
+    @cached_property
+    def abilities(self) -> Abilities:
+        return Abilities(
+            widens_in_place=not self._is_spark_3,
+            rewrite_keeps_definition=True,
+            enforces_policies=False,
+            objection=refusals.objection_on_spark_3 if self._is_spark_3 else refusals.objection,
+            remark=refusals.remark,
+        )
 
     @cached_property
     def user(self) -> str:
@@ -77,8 +84,8 @@ class SparkBackend(SqlBackend):
         lives = each(self.inspect, named, self.parallel, self.cancel)
         snapshot |= {live.relation.key: live for live in lives}
         for spec in specs:
-            if live := snapshot.get(spec.key):
-                snapshot[spec.key] = _located_like(spec, live)
+            for key in {spec.key, *spec.former_names} & snapshot.keys():
+                snapshot[key] = _located_like(spec, snapshot[key])
         return with_references(snapshot)
 
     def views(self, catalog: str, but: Collection[str]) -> list[View]:
@@ -143,6 +150,9 @@ class SparkBackend(SqlBackend):
                 self._rewrite(operation)
             elif isinstance(operation, Alteration):
                 self._alter(ref, operation)
+            elif isinstance(operation, op.SetColumnComments) and self._is_spark_3:
+                for comment in operation.comments:  # it alters one column in a statement
+                    self._session.write(self.statement(ref, op.SetColumnComments((comment,))))
             elif isinstance(operation, op.SetComment) and ref.kind == "schema":
                 self._comment_on_schema(ref, operation)
             else:

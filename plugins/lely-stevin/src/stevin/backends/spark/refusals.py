@@ -20,6 +20,16 @@ def objection(relation: Relation, operation: op.Operation, facts: Facts) -> str 
     return next(_objections(relation, operation, facts), None)
 
 
+def objection_on_spark_3(relation: Relation, operation: op.Operation, facts: Facts) -> str | None:
+    if isinstance(relation, Function):
+        return "SQL functions need Spark 4."
+    if isinstance(operation, op.Create) and isinstance(relation, Table):
+        for column in relation.columns:
+            if column.identity or column.generated:
+                return f"an identity or a generated column, such as {column.name}, needs Spark 4."
+    return objection(relation, operation, facts)
+
+
 def _objections(relation: Relation, operation: op.Operation, facts: Facts) -> Iterator[str]:
     if relation.kind not in ("schema", "table", "view", "function"):
         kind = relation.kind.replace("_", " ")
