@@ -62,6 +62,15 @@ def test_an_edit_at_the_end_of_a_long_line_is_pointed_out(view):
     assert re.search(r"at character 627: ….{10,40}x > 1 → ….{10,40}x > 2", text)
 
 
+def test_a_difference_in_line_ends_is_visible():
+    def lines(before, after):
+        return [text for text, _, _ in diff_lines(TextDiff("t", before, after))]
+
+    assert lines("a\r\n", "a\n") == ["- a\\r", "+ a"]
+    assert lines("a\r\nb", "a\r\nc") == ["  a", "- b", "+ c"]
+    assert lines("a", "a\n") == ["  (only line breaks differ)"]
+
+
 def test_a_diff_holds_every_difference():
     draw = random.Random(1)
     for _ in range(500):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from typing import TypeAlias
 
 from lely.model import Impact, TextDiff
 from lely.report.model import Row, Tone, impact_sign, impact_text
@@ -18,11 +18,8 @@ _LONG_LINE = 100
 _EXCERPT = 30
 
 
-class BodyLine(NamedTuple):
-    text: str
-    tone: Tone = ""
-    #: Whether it is a line of a diff, whose first character is its sign.
-    in_diff: bool = False
+#: Its text, its tone, and whether it is a line of a diff, whose first character is its sign.
+BodyLine: TypeAlias = tuple[str, Tone, bool]
 
 
 def impact_lines(impacts: Sequence[Impact]) -> Iterator[BodyLine]:
@@ -31,30 +28,41 @@ def impact_lines(impacts: Sequence[Impact]) -> Iterator[BodyLine]:
         yield from signed_lines(impact_sign(impact), impact_text(impact), tone)
 
 
-def alert_lines(row: Row) -> Iterator[BodyLine]:
-    yield from impact_lines(row.impacts)
+def body_lines(row: Row) -> list[BodyLine]:
+    """Its content, and then its impacts and warnings."""
+    lines = list(content_lines(row))
+    if row.impacts:
+        lines += impact_lines(row.impacts)
     for warning in row.warnings:
-        yield from signed_lines("⚠", warning, "warning")
+        lines += signed_lines("⚠", warning, "warning")
+    return lines
 
 
 def signed_lines(sign: str, text: str, tone: Tone) -> Iterator[BodyLine]:
     for number, line in enumerate(text.split("\n")):
-        yield BodyLine(f"{' ' if number else sign} {line}", tone)
+        yield f"{' ' if number else sign} {line}", tone, False
 
 
 def content_lines(row: Row) -> Iterator[BodyLine]:
     for detail in row.detail:
         for line in detail.split("\n"):
-            yield BodyLine(line, _DETAIL_TONES.get(line.lstrip()[:2], ""))
+            yield line, _DETAIL_TONES.get(line.lstrip()[:2], ""), False
     for diff in row.diffs:
-        yield BodyLine(f"{diff.label}:", "dim")
+        yield f"{diff.label}:", "dim", False
         yield from diff_lines(diff)
 
 
 def diff_lines(diff: TextDiff) -> Iterator[BodyLine]:
-    before, after = _split(diff.before), _split(diff.after)
+    # A line that differs only in how it ends would look unchanged.
+    ends_differ = bool(diff.before and diff.after) and ("\r\n" in diff.before) != (
+        "\r\n" in diff.after
+    )
+    before, after = (
+        _split(text.replace("\r\n", "\\r\n" if ends_differ else "\n"))
+        for text in (diff.before, diff.after)
+    )
     if before and after and before == after and diff.before != diff.after:
-        yield BodyLine("  (only the line break at the end differs)", "dim", True)
+        yield ("  (only line breaks differ)", "dim", True)
         return
     if not (before and after):
         yield from _replaced(before, after)
@@ -101,12 +109,12 @@ def _context(same: list[str], keep_start: int, keep_end: int) -> Iterator[BodyLi
     skipped = len(same) - keep_start - keep_end
     if skipped > 1:
         same = [*same[:keep_start], f"… {skipped:,} unchanged lines", *same[len(same) - keep_end :]]
-    return (BodyLine(f"  {line}", "dim", True) for line in same)
+    return ((f"  {line}", "dim", True) for line in same)
 
 
 def _replaced(removed: list[str], added: list[str]) -> Iterator[BodyLine]:
-    yield from (BodyLine(f"- {line}", "delete", True) for line in removed)
-    yield from (BodyLine(f"+ {line}", "create", True) for line in added)
+    yield from ((f"- {line}", "delete", True) for line in removed)
+    yield from ((f"+ {line}", "create", True) for line in added)
     if len(removed) == len(added):
         for old, new in zip(removed, added, strict=True):
             yield from _edit_within(old, new)
@@ -121,4 +129,4 @@ def _edit_within(old: str, new: str) -> Iterator[BodyLine]:
         old_part, new_part = (
             line[max(start - _EXCERPT, 0) : len(line) - end + _EXCERPT] for line in (old, new)
         )
-        yield BodyLine(f"! at character {start + 1:,}: …{old_part} → …{new_part}", "update", True)
+        yield (f"! at character {start + 1:,}: …{old_part} → …{new_part}", "update", True)

@@ -1,10 +1,10 @@
 """A report as one page that loads nothing. It reads whole without its script, which filters."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
-from lely.report.body import BodyLine, alert_lines, content_lines, signed_lines
+from lely.report.body import BodyLine, body_lines, signed_lines
 from lely.report.graph import Node, graph
 from lely.report.model import DESTRUCTIVE, AlertGroup, Report, Row, Section, alert_groups
 from lely.toolkit.page import escape, page, sanitised
@@ -16,6 +16,8 @@ _FIRST_ROWS = 100
 #: A larger graph cannot be read. The list above it is complete.
 _MOST_GRAPH_NODES = 40
 _RISKS = ("blocked", "breaks", "destructive", "warning", "costly")
+
+_escape_word = cache(escape)
 
 
 def html(report: Report) -> str:
@@ -66,7 +68,7 @@ def _steps_graph(sections: Sequence[Section]) -> str:
 
 def _toolbar(sections: Sequence[Section]) -> str:
     rows = [row for section in sections for row in section.rows]
-    risks = {risk for row in rows for risk in _risks(row)}
+    risks = {risk for row in rows for risk in row.risks} | {"costly" for row in rows if row.cost}
     steps = {str(number): section.name for number, section in enumerate(sections)}
     menus = (
         _menu("step", steps if len(steps) > 1 else {}),
@@ -91,13 +93,9 @@ def _menu(name: str, choices: dict[str, str]) -> str:
     )
 
 
-def _risks(row: Row) -> list[str]:
-    return [*row.risks, "costly"] if row.cost else row.risks
-
-
 def _section(number: int, section: Section) -> str:
     rows = "".join(
-        _row(row, _anchor(number, at), len(section.rows) <= _FOLDED_ABOVE, at >= _FIRST_ROWS)
+        _row(row, f"step-{number}-{at}", len(section.rows) <= _FOLDED_ABOVE, at >= _FIRST_ROWS)
         for at, row in enumerate(section.rows)
     )
     view = f'<div class="view">{sanitised(section.view)}</div>' if section.view else ""
@@ -111,34 +109,42 @@ def _section(number: int, section: Section) -> str:
 
 
 def _row(row: Row, anchor: str, unfolded: bool, hidden: bool) -> str:
-    text = escape(row.text)
+    text, word, risks = escape(row.text), _escape_word(row.word), row.risks
     if row.url and row.url.startswith(("https://", "http://")):
         text = f'<a href="{escape(row.url)}" rel="noreferrer">{text}</a>'
     if row.key not in row.text:
         text += f' <code class="dim">{escape(row.key)}</code>'
-    text += "".join(f' <span class="badge {risk}">{risk}</span>' for risk in row.risks)
+    for risk in risks:
+        text += f' <span class="badge {risk}">{risk}</span>'
     if row.cost:
         text += f' <span class="badge cost">{escape(row.cost)}</span>'
-    headline = f'<span class="{row.tone}">{row.sign} {escape(row.word)}</span><span>{text}</span>'
+        risks.append("costly")
+    headline = f'<span class="{row.tone}">{row.sign} {word}</span><span>{text}</span>'
     attributes = (
-        f'class="row" id="{anchor}" data-action="{escape(row.word)}" '
-        f'data-risk="{" ".join(_risks(row))}"{" hidden" if hidden else ""}'
+        f'class="row" id="{anchor}" data-action="{word}" data-risk="{" ".join(risks)}"'
+        f"{' hidden' if hidden else ''}"
     )
-    blocks = chain.from_iterable(signed_lines("✗", text, "destructive") for text in row.blocks)
-    body = "".join(_spans(chain(content_lines(row), blocks, alert_lines(row))))
-    if not body:
+    lines = body_lines(row)
+    for why in row.blocks:
+        lines += signed_lines("✗", why, "destructive")
+    if not lines:
         return f'<div {attributes}><div class="line">{headline}</div></div>\n'
     return (
         f'<details {attributes}{" open" if unfolded else ""}><summary class="line">{headline}'
-        f"</summary><pre>{body}</pre>{_reach(row)}</details>\n"
+        f"</summary><pre>{_spans(lines)}</pre>{_reach(row)}</details>\n"
     )
 
 
-def _spans(lines: Iterable[BodyLine]) -> Iterator[str]:
+def _spans(lines: list[BodyLine]) -> str:
     """One element for each run of lines that look alike, which keeps a large page small."""
-    for (tone, in_diff), run in groupby(lines, lambda line: line[1:]):
-        text = escape("\n".join(line.text for line in run))
-        yield f'<span class="{tone}{" diff" if in_diff else ""}">{text}\n</span>'
+    texts = escape("\n".join([text for text, _, _ in lines])).split("\n")
+    parts, last_style = [], None
+    for text, (_, tone, in_diff) in zip(texts, lines, strict=False):
+        if (style := f"{tone} diff" if in_diff else tone) != last_style:
+            parts.append(f'{"</span>" if parts else ""}<span class="{style}">')
+            last_style = style
+        parts.append(f"{text}\n")
+    return "".join(parts) + "</span>"
 
 
 def _reach(row: Row) -> str:

@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
+from itertools import chain
+from typing import NamedTuple
 
 from lely.model import ACTIONS
 from lely.report.body import content_lines
@@ -17,15 +19,29 @@ _ALERT_WIDTHS = (2000, 400, 160, 80)
 _NOTICE_BYTES = 40
 
 
+class _Listing(NamedTuple):
+    """A section's rows as text. A row without a body has an empty one."""
+
+    section: Section
+    headlines: list[str]
+    bodies: list[str]
+
+    @classmethod
+    def of(cls, section: Section) -> "_Listing":
+        return cls(section, list(map(_headline, section.rows)), list(map(_body, section.rows)))
+
+
 def markdown(report: Report, most_bytes: float = math.inf) -> str:
     """To fit `most_bytes`, it gives up details first, then rows, and alerts last."""
-    whole = _document(report, math.inf)
+    listings = [_Listing.of(section) for section in report.sections if section.rows]
+    groups = alert_groups(report)
+    whole = _document(report, groups, listings, math.inf)
     if _bytes(whole) <= most_bytes:
         return whole
     # Fences and notices take a little more room than is counted, so the result is measured.
     room = most_bytes
     while room > 0:
-        text = _document(report, room)
+        text = _document(report, groups, listings, room)
         if (excess := _bytes(text) - most_bytes) <= 0:
             return text
         room -= max(excess, most_bytes // 100, 1)
@@ -36,15 +52,17 @@ def notice(report: Report, words: str) -> str:
     return _joined([_heading(report), f"**{report.summary}**", words])
 
 
-def _document(report: Report, room: float) -> str:
+def _document(
+    report: Report, groups: list[AlertGroup], listings: list[_Listing], room: float
+) -> str:
     start = [_heading(report), f"**{report.summary}**", _counts(report.sections, room / 4)]
     end = ["" if room == math.inf else f"Shortened to fit. {report.in_full}"]
     end.append(_facts([*report.about, ("made", report.made_at)]))
     remarks = [code_block(remark) for remark in report.remarks]
     room -= _bytes(_joined([*start, *remarks, *end]))
-    alerts = _alerts(report, room)
+    alerts = _alerts(groups, report.consent, room)
     room -= _bytes(_joined(alerts))
-    return _joined([*start, *alerts, *remarks, *_sections(report, room), *end])
+    return _joined([*start, *alerts, *remarks, *_sections(listings, report.folded, room), *end])
 
 
 def _bytes(text: str) -> int:
@@ -52,7 +70,7 @@ def _bytes(text: str) -> int:
 
 
 def _size(lines: Iterable[str]) -> int:
-    return sum(_bytes(line) + 1 for line in lines)
+    return _bytes("\n".join([*lines, ""]))
 
 
 def _joined(parts: Iterable[str]) -> str:
@@ -122,9 +140,8 @@ def _shares(sizes: Sequence[int], room: float) -> list[float]:
     return shares
 
 
-def _alerts(report: Report, room: float) -> list[str]:
-    groups = alert_groups(report)
-    consent = f"To consent: {code_span(report.consent)}" if report.consent else ""
+def _alerts(groups: list[AlertGroup], flags: str, room: float) -> list[str]:
+    consent = f"To consent: {code_span(flags)}" if flags else ""
     room -= _bytes(consent) + 2 * _NOTICE_BYTES * len(groups)
     entries = [list(_alert_entries(group)) for group in groups]
     for width in _ALERT_WIDTHS:
@@ -159,23 +176,24 @@ def _cut(text: str, width: int | None) -> str:
     return text if width is None or len(text) <= width else f"{text[: width - 1]}…"
 
 
-def _sections(report: Report, room: float) -> Iterator[str]:
+def _sections(listings: list[_Listing], folded: bool, room: float) -> Iterator[str]:
     """Every row's first line gets room before any row's detail does."""
-    sections = [section for section in report.sections if section.rows]
-    frames = [_folded(section, "", report.folded) + " " * _NOTICE_BYTES for section in sections]
-    sections = sections[: _fitting(frames, room)]
-    room -= _size(frames[: len(sections)])
-    headlines = [[_headline(row) for row in section.rows] for section in sections]
-    shares = _shares([_size(lines) for lines in headlines], room)
-    bodies = [[_body(row) for row in section.rows] for section in sections]
-    spare = room - sum(shares)
-    body_shares = _shares([_size(filter(None, texts)) for texts in bodies], spare)
-    for number, section in enumerate(sections):
-        kept = _fitting(headlines[number], shares[number])
-        lines = list(_with_bodies(headlines[number][:kept], bodies[number], body_shares[number]))
-        if left_out := len(section.rows) - kept:
-            lines.append(f"… and {count(left_out, 'more line')}")
-        yield _folded(section, "\n".join(lines), report.folded)
+    if room == math.inf:
+        for section, headlines, bodies in listings:
+            lines = chain.from_iterable(zip(headlines, bodies, strict=True))
+            yield _folded(section, "\n".join(filter(None, lines)), folded)
+        return
+    frames = [_folded(one.section, "", folded) + " " * _NOTICE_BYTES for one in listings]
+    listings = listings[: _fitting(frames, room)]
+    room -= _size(frames[: len(listings)])
+    shares = _shares([_size(one.headlines) for one in listings], room)
+    body_shares = _shares([_size(filter(None, one.bodies)) for one in listings], room - sum(shares))
+    for listing, share, body_share in zip(listings, shares, body_shares, strict=True):
+        kept = _fitting(listing.headlines, share)
+        shown = list(_with_bodies(listing.headlines[:kept], listing.bodies, body_share))
+        if left_out := len(listing.headlines) - kept:
+            shown.append(f"… and {count(left_out, 'more line')}")
+        yield _folded(listing.section, "\n".join(shown), folded)
 
 
 def _with_bodies(headlines: list[str], bodies: list[str], room: float) -> Iterator[str]:
@@ -199,9 +217,12 @@ def _with_bodies(headlines: list[str], bodies: list[str], room: float) -> Iterat
 
 
 def _headline(row: Row) -> str:
-    parts = [f"{row.sign} {row.text}", *(f"[{risk}]" for risk in row.risks)]
-    parts += [f"({row.cost})" if row.cost else "", row.url or ""]
-    return one_line("  ".join(filter(None, parts)))
+    text = f"{row.sign} {row.text}"
+    for risk in row.risks:
+        text += f"  [{risk}]"
+    if row.cost:
+        text += f"  ({row.cost})"
+    return one_line(f"{text}  {row.url}" if row.url else text)
 
 
 def _body(row: Row) -> str:

@@ -10,7 +10,7 @@ from lely.model import Action, Impact, TextDiff
 Tone: TypeAlias = Action | Literal["destructive", "warning", "dim", ""]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would triple the time to make thousands
 class Row:
     """One change or remark, with all that is shown under it."""
 
@@ -33,6 +33,8 @@ class Row:
     @property
     def risks(self) -> list[str]:
         """Worst first."""
+        if not (self.blocks or self.destructive or self.warnings or self.impacts):
+            return []
         present = {
             "blocked": self.blocks,
             "breaks": any(impact.effect == "breaks" for impact in self.impacts),
@@ -136,6 +138,8 @@ def _alerts(section: Section, number: int) -> Iterator[tuple[str, Alert]]:
     for text in section.warnings:
         yield WARNINGS, Alert("⚠", section.name, text, (number,))
     for row_number, row in enumerate(section.rows):
+        if not row.risks:
+            continue
         address, place = section.address(row), (number, row_number)
         for text in row.blocks:
             yield BLOCKED, Alert("✗", address, text, place)

@@ -61,12 +61,16 @@ def changes_section(
 
 def change_row(change: Change, findings: Sequence[Finding] = (), *, verbose: bool = False) -> Row:
     """A line of detail that starts with the warning sign counts as a warning."""
-    detail, warnings = [], list(change.warnings)
+    detail: list[str] = []
+    blocks: list[str] = []
+    warnings = list(change.warnings)
     for line in change.detail:
         if _WARNING_SIGN in line and line.lstrip().startswith(_WARNING_SIGN):
             warnings.append(line.lstrip().removeprefix(_WARNING_SIGN))
         else:
             detail.append(line)
+    for finding in findings:
+        (blocks if finding.blocking else warnings).append(finding.message)
     if verbose:
         detail += change.verbose_detail
         if change.fingerprint:
@@ -79,8 +83,8 @@ def change_row(change: Change, findings: Sequence[Finding] = (), *, verbose: boo
         key=change.key,
         detail=detail,
         destructive=change.destructive,
-        blocks=[finding.message for finding in findings if finding.blocking],
-        warnings=warnings + [finding.message for finding in findings if not finding.blocking],
+        blocks=blocks,
+        warnings=warnings,
         impacts=change.impacts,
         diffs=change.diffs,
         cost=cost_text(change.cost) if change.cost else "",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from lely.report.body import BodyLine, alert_lines, content_lines, signed_lines
+from lely.report.body import BodyLine, body_lines, signed_lines
 from lely.report.model import BLOCKED, DESTRUCTIVE, Alert, Report, Row, Section, Tone, alert_groups
 from lely.toolkit.terminal import Line
 from lely.toolkit.text import one_line
@@ -53,21 +53,26 @@ def _section(section: Section, errors: bool) -> Iterator[Line]:
         yield from _indented(signed_lines("⚠", warning, "warning"), "  ")
     for row in section.rows:
         yield _headline(row)
-        yield from _indented(chain(content_lines(row), alert_lines(row)), "    ")
+        yield from _indented(body_lines(row), "    ")
     if errors and section.error:
         yield from _indented(signed_lines("✗", section.error, "destructive"), "  ")
 
 
 def _headline(row: Row) -> Line:
     style = STYLES[row.tone]
-    return [
+    line = [
         (f"  {row.sign} ", style),
         (one_line(row.text), style if row.tone in ("dim", "destructive") else ""),
-        ("  [blocked]" if row.blocks else "", "bold red"),
-        ("  [destructive]" if row.destructive else "", "bold red"),
-        (f"  ({one_line(row.cost)})" if row.cost else "", "cyan"),
-        (f"  {one_line(row.url)}" if row.url else "", "dim"),
     ]
+    if row.blocks:
+        line.append(("  [blocked]", "bold red"))
+    if row.destructive:
+        line.append(("  [destructive]", "bold red"))
+    if row.cost:
+        line.append((f"  ({one_line(row.cost)})", "cyan"))
+    if row.url:
+        line.append((f"  {one_line(row.url)}", "dim"))
+    return line
 
 
 def _indented(body: Iterable[BodyLine], indent: str) -> Iterator[Line]:

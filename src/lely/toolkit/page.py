@@ -5,7 +5,7 @@ import hashlib
 from html import escape as _escape
 from pathlib import Path
 
-from lely.toolkit.masking import mask
+from lely.toolkit import masking
 from lely.toolkit.text import visible
 
 GENERATOR = '<meta name="generator" content="lely">'
@@ -19,7 +19,7 @@ _CLASSES = "create update delete replace run destructive unchanged dim num key"
 
 
 def escape(text: object) -> str:
-    return _escape(visible(mask(str(text))))
+    return _escape(visible(masking.mask(str(text)) if masking.active() else str(text)))
 
 
 def sanitised(view: str) -> str:

@@ -43,7 +43,10 @@ def impact(
         terminal.show(
             [
                 line(heading if number else f"No reader of {readers.name} was found.", "bold"),
-                *(line(f"  {one.text}", STYLES[one.tone]) for one in impact_lines(readers.impacts)),
+                *(
+                    line(f"  {text}", STYLES[tone])
+                    for text, tone, _ in impact_lines(readers.impacts)
+                ),
                 *(line(text, "yellow") for text in readers.unchecked),
             ]
         )
