@@ -145,6 +145,7 @@ def test_what_a_change_does_to_a_query(change, query, effect):
         ("SELECT main.tpcds.t.amount FROM main.tpcds.t", BREAKS),
         ("SELECT tpcds.t.a.zip FROM main.tpcds.t", None),
         ("SELECT amount FROM main.bronze.t", None),
+        ("SELECT amount FROM table_changes('main.tpcds.t', 1)", MAYBE),
         ("SELECT amount FROM STREAM(main.tpcds.t)", BREAKS),
         ("SELECT id FROM main.tpcds.t WHAT IS THIS", MAYBE),
         ("SELECT id FROM main.tpcds.t WHERE note = 'open", MAYBE),

@@ -60,6 +60,10 @@ class Analysis:
         self.shifts: dict[str, Shift] = {}
         self.impacts = Impacts()
         self._queries: dict[tuple[str, str], Query | None] = {}
+        #: For a reader's SQL: each binding so far, with the columns of its tables at the time.
+        self._bindings: dict[tuple[str, str | None], list[tuple[object, Binding]]] = defaultdict(
+            list
+        )
 
     def run(self, changed: Collection[str], reached: Iterable[str]) -> Impacts:
         """`reached` are the keys of the readers that may read the `changed` objects."""
@@ -131,8 +135,15 @@ class Analysis:
     def bind(
         self, reader: Reader, sql: str | None, columns: Mapping[str, Outputs | None]
     ) -> Binding:
-        query = self.query(reader, sql)
-        return bind(query, columns, reader.parameters) if query else Binding(is_partial=True)
+        if not (query := self.query(reader, sql)):
+            return Binding(is_partial=True)
+        inputs = [columns.get(name) for name in sorted(query.tables)]
+        for earlier_inputs, binding in self._bindings[reader.key, sql]:
+            if earlier_inputs == inputs:
+                return binding
+        binding = bind(query, columns, reader.parameters)
+        self._bindings[reader.key, sql].append((inputs, binding))
+        return binding
 
     def _outputs(
         self, reader: Reader, sql: str | None, columns: Mapping[str, Outputs | None]
@@ -242,11 +253,14 @@ class Analysis:
         return (Verdict("may be affected", doubts[0]), True) if doubts else (None, False)
 
     def _touched(self, origins: Iterable[Origin], sources: Collection[str]) -> str:
+        by_column = defaultdict(list)
+        for key in sources:
+            for path in self.shifts[key].paths:
+                by_column[key, path[0]].append(path)
         touched = {
             str(origin)
             for origin in origins
-            if origin.table in sources
-            and any(overlap(origin.path, path) for path in self.shifts[origin.table].paths)
+            if any(overlap(origin.path, path) for path in by_column[origin.table, origin.path[0]])
         }
         return some(sorted(touched), 3)
 

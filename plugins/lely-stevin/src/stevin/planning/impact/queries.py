@@ -26,7 +26,7 @@ class Query:
     tables: frozenset[str]
     #: Each function's full name, with the number of arguments of a call.
     calls: frozenset[tuple[str, int]]
-    #: Whether it computes a name with IDENTIFIER(), so that it may read anything.
+    #: Whether it names a table in a string, such as one that it computes for IDENTIFIER().
     is_dynamic: bool
 
 
@@ -53,6 +53,7 @@ def _query(tree: exp.Expr, schema: str, known: Collection[str]) -> Query:
     for call in list(tree.find_all(exp.Anonymous)):
         if call.name.lower() == "identifier":
             is_dynamic |= not _spell_out(call)
+        is_dynamic |= call.name.lower() == "table_changes"
     tree = normalize_identifiers(tree, dialect=DIALECT)
     for column in tree.find_all(exp.Column):
         column.meta[TYPED] = True

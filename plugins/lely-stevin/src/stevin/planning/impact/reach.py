@@ -1,5 +1,7 @@
 """Which objects change for their readers, and which readers might notice. It parses no SQL."""
 
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -9,6 +11,8 @@ from stevin.planning.impact.values import changed_paths, table_outputs
 
 if TYPE_CHECKING:
     from stevin.planning.impact.analysis import Impacts
+
+_WORD = re.compile(r"\w+")
 
 
 def changes_for_readers(old: Relation, new: Relation | None) -> bool:
@@ -27,18 +31,21 @@ def changes_for_readers(old: Relation, new: Relation | None) -> bool:
 
 def reached(changed: Iterable[str], readers: Sequence[Reader]) -> list[str]:
     """The keys of the readers whose text names a changed object, directly or through others."""
-    waiting = {reader.key: ((reader.sql or "").lower(), reader.depends_on) for reader in readers}
-    keys, frontier = [], set(changed)
-    while frontier:
-        words = {key.rpartition(".")[2] for key in frontier}
-        frontier = {
-            key
-            for key, (text, depends_on) in waiting.items()
-            if not frontier.isdisjoint(depends_on) or any(word in text for word in words)
-        }
-        keys += sorted(frontier)
-        waiting = {key: entry for key, entry in waiting.items() if key not in frontier}
-    return keys
+    naming = defaultdict(list)
+    for reader in readers:
+        for word in {*_WORD.findall((reader.sql or "").lower()), *reader.depends_on, ""}:
+            naming[word].append(reader.key)
+    keys: dict[str, None] = {}
+    waiting = list(changed)
+    while waiting:
+        key = waiting.pop()
+        # A name such as `my-table` is looked up by its first word, and one without any by "".
+        word = next(iter(_WORD.findall(key.rpartition(".")[2])), "")
+        for reader_key in (*naming.pop(word, ()), *naming.pop(key, ())):
+            if reader_key not in keys:
+                keys[reader_key] = None
+                waiting.append(reader_key)
+    return list(keys)
 
 
 def impacts_of(
