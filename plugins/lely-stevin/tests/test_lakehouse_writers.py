@@ -121,6 +121,19 @@ def test_a_seed_does_not_replace_a_row_that_came_at_the_last_moment(local, just_
     assert (local.rows(), orphans(local.folder())) == ([(1,), (5,), (6,)], set())
 
 
+def test_a_commit_that_the_disk_refuses_leaves_no_file(local, just_before):
+    having(local, "int", "7")
+    local.table(ID, column("v", "bigint"))
+
+    def full_disk():
+        raise LelyError("cannot write this: No space left on device")
+
+    just_before('"remove"', full_disk)
+    with pytest.raises(LelyError, match="No space left"):
+        local.apply()
+    assert (values(local), orphans(local.folder())) == ([7], set())
+
+
 def test_a_backup_is_whole_beside_an_append(local, just_before):
     having(local, "int", "7")
     local.table(ID)

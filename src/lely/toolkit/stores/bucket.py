@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import tempfile
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ from obstore.exceptions import (
 from lely.errors import LelyError, Place
 from lely.toolkit.lease import Claim, Lease, force_release
 from lely.toolkit.stores.clouds import Address, Client, connect
+from lely.toolkit.stores.folder import Folder
 from lely.toolkit.stores.interface import Entry, Listing, Lock, Store, Stored, UnclearWrite
 
 _WRITE_ATTEMPTS = 4
@@ -118,26 +120,27 @@ class Bucket:
 
     def replace(self, key: str, content: bytes, seen: Stored | None) -> Stored | None:
         condition: Any = seen.tag if seen else "create"
-        reason = ""
         for _ in range(_WRITE_ATTEMPTS):
             with self._reporting("write", key):
                 try:
                     answer = self._client.put(self._path(key), content, mode=condition)
                     return Stored(content, _tag(answer))
-                except (PermissionDeniedError, UnauthenticatedError) as error:
-                    if not reason:
-                        raise
-                    reason = _reason(error)
                 except (BaseError, OSError) as error:
-                    reason = _reason(error)
-            # Even a refusal may be the answer to a repeat of our own write. Only the file can tell.
-            with suppress(LelyError):
+                    failure = error
+            # The client repeats a request whose answer is lost, so even a refusal may follow our
+            # own write. Only the file can tell.
+            try:
                 current = self.read(key)
-                if current and current.content == content:
-                    return current
-                if current != seen:
-                    return None
-        message = f"cannot tell whether this was written: {reason}"
+            except LelyError:
+                continue
+            if current and current.content == content:
+                return current
+            if current != seen:
+                return None
+            if isinstance(failure, PermissionDeniedError | UnauthenticatedError):
+                with self._reporting("write", key):
+                    raise failure
+        message = f"cannot tell whether this was written: {_reason(failure)}"
         raise UnclearWrite(message, place=Place(self.at(key).location))
 
     def upload(self, key: str, file: Path) -> None:
@@ -150,8 +153,10 @@ class Bucket:
             if isinstance(source, Bucket) and source._connection is self._connection:
                 self._client.copy(source._path(key), self._path(key))
                 return
-            with source.open(key) as file:
-                self._client.put(self._path(key), file)
+            # Through the disk: obstore cannot read from one bucket while it writes to another.
+            with tempfile.TemporaryDirectory(prefix="lely-") as folder:
+                Folder(Path(folder)).copy(source, key)
+                self.upload(key, Path(folder, key))
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:

@@ -50,8 +50,8 @@ class Refusals:
         ):
             return (
                 f"a {what[0]} would protect nothing in a bucket, where whoever can read the files "
-                f"reads every value. Use the bucket's own access rules, and set `manage: "
-                f"{{{what[1]}: false}}` in stevin.yml or take it out of the spec."
+                f"reads every value. Use the bucket's own access rules: take it out of the spec, "
+                f"and say `manage: {{{what[1]}: false}}` in stevin.yml."
             )
         if not isinstance(relation, Table):
             return None

@@ -12,7 +12,7 @@ from lely.toolkit.stores import Store
 from lely.toolkit.text import count
 from stevin.backends.lakehouse import records
 from stevin.backends.lakehouse.definitions import Definition, is_portable, logged_part
-from stevin.backends.lakehouse.delta.commits import commit_after, commit_first
+from stevin.backends.lakehouse.delta.commits import NotCommitted, commit_after, commit_first
 from stevin.backends.lakehouse.delta.features import DEFINITION_FEATURES, unknown_features
 from stevin.backends.lakehouse.delta.log import LOG, FileKey, Json, TableVersion
 from stevin.backends.lakehouse.records import NO_RECORD, TABLE_RECORD, TableRecord
@@ -178,8 +178,12 @@ class LakehouseTable:
                 return []
             self.check_lock()
             self.may_have_committed = True
-            if commit_after(base, operation, actions):
-                return [base.version + 1]
+            try:
+                if commit_after(base, operation, actions):
+                    return [base.version + 1]
+            except NotCommitted:
+                self.may_have_committed = False
+                raise
             self.may_have_committed = False
             stopping.check()
             base = base.latest()

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from lely.toolkit.stores import Store
+from lely.errors import LelyError
+from lely.toolkit.stores import Folder, Store
 from stevin import __version__
 from stevin.backends.lakehouse.delta.log import LOG, Json, TableVersion, commit_name, read_commits
 from stevin.errors import BackendError
@@ -20,6 +21,10 @@ _KEPT_IN_REMOVAL = (
 
 class LogCleaned(BackendError):
     """The commit went into a part of the log that readers no longer look at."""
+
+
+class NotCommitted(BackendError):
+    """The disk refused the commit, so it is certain that it was not made."""
 
 
 def now_ms() -> int:
@@ -48,8 +53,13 @@ def commit_after(base: TableVersion, operation: str, actions: Sequence[Json]) ->
         (infos,) = read_commits(store, [base.version], ("commitInfo",))
         timestamp = max([now_ms(), *(info.get("inCommitTimestamp", 0) + 1 for _, info in infos)])
     info = _info(operation, timestamp) | {"readVersion": base.version}
-    if not store.create(key, _content(info, actions)):
-        return False
+    try:
+        if not store.create(key, _content(info, actions)):
+            return False
+    except LelyError as error:
+        if isinstance(store, Folder):  # a request to a bucket may still arrive
+            raise NotCommitted(error.message, place=error.place) from error
+        raise
     # A version is also free once a clean-up has deleted it, and that takes the one before it too.
     before = f"{base.version:020}"
     if not any(entry.name.startswith(before) for entry in store.list(LOG, after=before).files):
