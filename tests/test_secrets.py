@@ -2,6 +2,7 @@ import base64
 import json
 import os
 import pty
+import re
 
 import pytest
 from lely_kit.projects import configure, files, live, module, one_step, run
@@ -246,3 +247,69 @@ def test_a_plan_file_applies_when_a_later_step_s_secret_is_masked_in_an_earlier_
     ran = project.lely("apply", "plan.json", "--yes")
     assert "a │ ***" in ran.err
     assert "from-the-vault" not in ran.out + ran.err
+
+
+SPELLINGS = r"""
+(set -x; : "$S")
+printf '%q\n' "$S"
+LC_ALL=C printf '%q\n' "$S"
+echo "${S@Q}"
+for width in 76 64 0; do
+  printf %s "$S" | base64 -w $width; echo
+  echo "$S" | base64 -w $width; echo
+done
+if command -v jq > /dev/null; then
+  jq -rn 'env.S | @uri, @sh, @html, @json, (@json | @json), @base64, ([.] | @csv)'
+fi
+"""
+
+
+@pytest.mark.parametrize(
+    "secret",
+    ["it's-a-Zx9 $Zx9!(<é>)*\"&\\Zx9", "Zx9hunt", "Zx9" + "0123456789abcdefghij" * 5 + "é\tZx9"],
+    ids=len,
+)
+def test_a_secret_is_masked_as_other_programs_spell_it(project, secret):
+    project.write("spell.sh", SPELLINGS)
+    configure(project, run("job", "bash", "spell.sh", env={"S": "${env.S}"}))
+    printed = project.lely("apply", "-t", "dev", "--yes", env={"S": secret}).err
+    lines = re.findall(r"job │ (.+)", printed)
+    assert len(lines) >= 10
+    assert [line for line in lines if re.search(r"\w\w", line)] == []
+
+
+def test_a_wrapped_line_that_holds_a_part_of_a_secret_is_masked(project):
+    secret = "Zx9" + "0123456789abcdefghij" * 5
+    script = 'printf "a-rather-long-user-name:%s" "$S" | base64'
+    configure(project, run("job", "sh", "-c", script, env={"S": "${env.S}"}))
+    printed = project.lely("apply", "-t", "dev", "--yes", env={"S": secret}).err
+    assert re.findall(r"job │ (.+)", printed) == ["***"] * 3
+
+
+def test_a_common_word_as_a_secret_blocks_a_plan_whose_names_it_would_hide(project):
+    job = run("job", "true", env={"STAGE": "${env.STAGE}"})
+    configure(project, files("a", {"prod.sales.products": "x"}), job)
+    words = "${env.STAGE} is a secret, and its text is so common"
+    project.lely("plan", "-t", "dev", env={"STAGE": "prod"}, code=2, error=words)
+    project.lely("apply", "-t", "dev", "--yes", env={"STAGE": "prod"}, code=2, error=words)
+    assert live(project) == {}
+    project.lely("apply", "-t", "dev", "--yes", env={"STAGE": "staging"})
+
+
+def test_an_output_that_holds_a_common_word_by_chance_stays_plain(project):
+    body = """
+    class S(Program):
+        @dataclass
+        class Options:
+            branch: Secret
+        outputs = (Output("domain"), Output("url"))
+        def plan(self, ctx):
+            return StepPlan(outputs={"domain": "domain.example", "url": "git://x/main"})
+    """
+    module(project, "s.py", body)
+    maker = {"name": "s", "uses": "./s.py:S", "with": {"branch": "main"}}
+    configure(project, maker, files("a", {"f": "${steps.s.domain}"}))
+    result = project.lely("apply", "-t", "dev", "--yes", "-f", "json").json
+    assert result["steps"][0]["outputs"]["url"] == {"$secret": True}
+    assert live(project) == {"a/f": "domain.example"}
+    project.lely("output", "-t", "dev", "s.url", code=1, error="is a secret")

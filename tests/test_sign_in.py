@@ -1,10 +1,14 @@
+import itertools
 import socket
+from urllib.parse import urlsplit
 
 import pytest
 from lely_kit.loopback import HANG_UP, Loopback, Reply, route
 from lely_kit.projects import configure, files, live, one_step, run
 from lely_kit.workspace import TOKEN, Workspace
 
+from lely import databricks
+from lely.errors import LelyError
 from lely.toolkit import http
 
 PLAN = ("plan", "-t", "dev", "-f", "json")
@@ -173,3 +177,62 @@ def test_an_identity_that_is_also_a_secret_is_masked(project, workspace):
     configure(project, run("a", "true", env={"CLIENT": "${env.CLIENT}"}))
     plan = project.lely(*PLAN, env=workspace.env | {"CLIENT": "dev@example.com"}).json
     assert plan["workspace"]["identity"] == "***"
+
+
+PROFILE_FILES = [
+    "",
+    "[DEFAULT]\nhost = {url}/d\ntoken = default-%token",
+    "[DEFAULT]\ntoken = default-token\n[p]\nhost = {url}",
+    "[DEFAULT]\nhost = {url}\ntoken = default-token\n[p]\nHost: {url}/\nTOKEN=p-token",
+    "[__settings__]\ndefault_profile = p\n[p]\nhost = {url}\ntoken = p-token",
+    "[__settings__]\ndefault_profile =\n[DEFAULT]\nhost = {url}\ntoken = default-token",
+    "[__settings__]\ndefault_profile = gone\n[DEFAULT]\nhost = {url}\ntoken = default-token",
+    "[__settings__]\ndefault_profile = DEFAULT",
+]
+ENVIRONMENTS = [
+    {},
+    {"DATABRICKS_HOST": ""},
+    {"DATABRICKS_HOST": "{other}"},
+    {"DATABRICKS_TOKEN": "env-token"},
+    {"DATABRICKS_HOST": "{other}", "DATABRICKS_TOKEN": "env-token"},
+    {"DATABRICKS_AUTH_TYPE": "pat"},
+    {"DATABRICKS_ACCOUNT_ID": "1"},
+    {"DATABRICKS_CLIENT_ID": "client"},
+    {"DATABRICKS_OIDC_TOKEN_ENV": "OIDC"},
+    {"ARM_CLIENT_ID": "client"},
+    {"GOOGLE_CREDENTIALS": "{{}}"},
+]
+
+
+def test_our_profile_rules_agree_with_the_sdk_s(tmp_path, monkeypatch, workspace):
+    from databricks.sdk.config import Config
+
+    def outcome(resolve):
+        try:
+            host, token = resolve()
+        except (ValueError, LelyError) as error:
+            assert "profile" in str(error)
+            return "no such profile"
+        return host and urlsplit(host).netloc, token
+
+    def theirs():
+        config = Config(profile=profile)
+        return config.host, config.token
+
+    def ours():
+        settings = databricks._settings(env, profile)
+        return settings.get("host"), settings.get("token")
+
+    # Only the choice of settings is compared: the SDK signs nothing in and calls no host.
+    for step in ("_resolve_host_metadata", "_validate", "init_auth"):
+        monkeypatch.setattr(Config, step, lambda config: None)
+    file, urls = tmp_path / "profiles", {"url": workspace.url, "other": "http://127.0.0.1:9"}
+    profiles = [None, "p", "DEFAULT", "__settings__"]
+    for text, variables, profile in itertools.product(PROFILE_FILES, ENVIRONMENTS, profiles):
+        file.write_text(text.format(**urls))
+        env = {name: value.format(**urls) for name, value in variables.items()}
+        env["DATABRICKS_CONFIG_FILE"] = str(file)
+        with monkeypatch.context() as patch:
+            for name, value in env.items():
+                patch.setenv(name, value)
+            assert outcome(ours) == outcome(theirs), (text, variables, profile)

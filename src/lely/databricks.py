@@ -142,19 +142,44 @@ def sign_in(
     return Connection(_url(config.host), http.Client(_url(config.host), headers), client)
 
 
-_SIGN_IN_SETTINGS = (
-    "host token auth_type client_id client_secret username password workspace_id account_id "
-    "azure_resource_id azure_client_secret metadata_service_url google_service_account"
+#: With one of these in the environment, the SDK reads a profile only if one is named.
+_CHOOSING = {
+    "host": "DATABRICKS_HOST",
+    "token": "DATABRICKS_TOKEN",
+    "client_id": "DATABRICKS_CLIENT_ID",
+    "client_secret": "DATABRICKS_CLIENT_SECRET",
+    "username": "DATABRICKS_USERNAME",
+    "password": "DATABRICKS_PASSWORD",
+    "oidc_token_env": "DATABRICKS_OIDC_TOKEN_ENV",
+    "oidc_token_filepath": "DATABRICKS_OIDC_TOKEN_FILEPATH",
+    "metadata_service_url": "DATABRICKS_METADATA_SERVICE_URL",
+    "google_service_account": "DATABRICKS_GOOGLE_SERVICE_ACCOUNT",
+    "azure_workspace_resource_id": "DATABRICKS_AZURE_RESOURCE_ID",
+}
+#: These do the same. But other tools read them too, so alone they do not ask for a sign-in.
+_SHARED_VARIABLES = (
+    "ARM_USE_MSI",
+    "ARM_CLIENT_ID",
+    "ARM_CLIENT_SECRET",
+    "ARM_TENANT_ID",
+    "GOOGLE_CREDENTIALS",
 )
+_VARIABLES = _CHOOSING | {
+    "auth_type": "DATABRICKS_AUTH_TYPE",
+    "workspace_id": "DATABRICKS_WORKSPACE_ID",
+    "account_id": "DATABRICKS_ACCOUNT_ID",
+}
 
 
 def _settings(env: Mapping[str, str], profile: str | None) -> dict[str, str]:
-    """The settings that choose a host and a way to sign in. The environment beats a profile."""
-    names = _SIGN_IN_SETTINGS.split()
-    settings = {name: value for name in names if (value := env.get(f"DATABRICKS_{name.upper()}"))}
+    """The settings that choose a host and a way to sign in. The environment beats a profile.
+
+    These are the SDK's rules, kept here because importing the SDK takes longer than a plan.
+    """
+    settings = {name: env[variable] for name, variable in _VARIABLES.items() if env.get(variable)}
     if "DATABRICKS_RUNTIME_VERSION" in env and not settings:
         return {"auth_type": "runtime"}
-    if settings and not profile:
+    if not profile and any(map(env.get, (*_CHOOSING.values(), *_SHARED_VARIABLES))):
         return settings
     path = Path(env.get("DATABRICKS_CONFIG_FILE") or "~/.databrickscfg").expanduser()
     # As in the SDK, [DEFAULT] is a profile like any other, and lends nothing to the rest.
@@ -165,12 +190,14 @@ def _settings(env: Mapping[str, str], profile: str | None) -> dict[str, str]:
         raise LelyError(
             "not a valid profile file in UTF-8", place=Place(str(path)), code="sign-in"
         ) from None
-    chosen = profile or file.get("__settings__", "default_profile", fallback="DEFAULT")
-    if chosen in file.sections():
+    named = profile or file.get("__settings__", "default_profile", fallback=None)
+    chosen = named or "DEFAULT"
+    if chosen in file.sections() and chosen != "__settings__":
+        names = (*_VARIABLES, "azure_client_secret")
         return {name: value for name in names if (value := file[chosen].get(name))} | settings
-    if chosen != "DEFAULT" or profile:
+    if named:
         raise LelyError(f"there is no profile '{chosen}'", place=Place(str(path)), code="sign-in")
-    return {}
+    return settings
 
 
 def _require_host(host: str, only: str | None) -> None:

@@ -31,6 +31,8 @@ from lely.toolkit.text import without_colours
 
 T = TypeVar("T")
 
+_CREDENTIAL_VARIABLES = ("DATABRICKS_TOKEN", "DATABRICKS_CLIENT_SECRET", "ARM_CLIENT_SECRET")
+
 #: Stands for an output that no step has given yet.
 UNKNOWN: Any = object()
 
@@ -85,7 +87,7 @@ class Session:
         # Known before any step runs, so that masking does not depend on the order of steps.
         for text in self.env_secrets:
             masking.register(text)
-        for name in (*ci.TOKEN_VARIABLES, "DATABRICKS_TOKEN", "DATABRICKS_CLIENT_SECRET"):
+        for name in (*ci.TOKEN_VARIABLES, *_CREDENTIAL_VARIABLES):
             masking.register_credential(self.env.get(name))
         self.connection = connection = _connect(settings, self.env, profile)
         # A service principal's name is its client id, which a config may hand on as a secret.
