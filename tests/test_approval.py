@@ -66,8 +66,8 @@ def test_a_waiting_step_s_secret_and_program_are_looked_for_first(project):
     configure(project, FIRST, late)
     with raises("config", "NOT_SET is not set"):
         api.apply(target="dev")
-    configure(project, FIRST, run("late", "./missing.sh"))
-    with raises("program", "cannot run './missing.sh'"):
+    configure(project, FIRST, run("late", "no-such-program"))
+    with raises("program", "cannot run 'no-such-program'"):
         api.apply(target="dev")
     assert live(project) == {}
     configure(project, run("maker", "cp", "/bin/true", "made"), run("late", "./made"))

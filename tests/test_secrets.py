@@ -288,7 +288,7 @@ def test_a_wrapped_line_that_holds_a_part_of_a_secret_is_masked(project):
 
 def test_a_common_word_as_a_secret_blocks_a_plan_whose_names_it_would_hide(project):
     job = run("job", "true", env={"STAGE": "${env.STAGE}"})
-    configure(project, files("a", {"prod.sales.products": "x"}), job)
+    configure(project, files("a", {"products": "x"}), job)
     words = "${env.STAGE} is a secret, and its text is so common"
     project.lely("plan", "-t", "dev", env={"STAGE": "prod"}, code=2, error=words)
     project.lely("apply", "-t", "dev", "--yes", env={"STAGE": "prod"}, code=2, error=words)

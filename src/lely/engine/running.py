@@ -126,19 +126,23 @@ class Run:
                 planning.propose_all(self.session, steps, self.plan.kind, self.jobs)
 
     def _check_programs(self) -> None:
-        """Only the first program of a run is known to be missing: it may install the others."""
+        """A `run` step's program must be there, unless a step before it could yet make it."""
+        may_write = may_install = False
         for step in self.active:
             written = step.written.plain
             programs = step.provider.programs(written)
-            if step.uses == "run" and programs and "PATH" not in str(written.get("env")):
-                name = programs[0]
+            name = programs[0] if programs else ""
+            is_plain = step.uses == "run" and name and "${" not in str(written["command"][0])
+            if is_plain and "PATH" not in str(written.get("env")):
                 path = self.session.project.root / name if "/" in name else name
-                if not shutil.which(path) and "${" not in str(written["command"][0]):
+                if not (shutil.which(path) or (may_write if "/" in name else may_install)):
                     with self._blaming(step):
                         why = "it is missing, or not executable"
                         raise ProcessError(f"step '{step.name}': cannot run '{name}': {why}")
-            if self.approved[step.name].plan.changes and programs != ("databricks",):
-                return
+            approved = self.approved[step.name]
+            if approved.plan.changes or approved.state == "waiting":
+                may_write = True
+                may_install |= bool(set(programs) - {"databricks"}) or step.uses == "run"
 
     def _preflight(self) -> None:
         for step in self.active:
