@@ -100,7 +100,7 @@ def test_bookkeeping_and_unused_outputs_need_verbose(view):
     text = shown(plan, view)
     assert "53 claims: t0, t1, t2 and 50 more" in text
     assert "claim odd" in text
-    assert 'used = {"x": 1}' in text
+    assert "a.used.x = 1" in text
     assert not [words for words in hidden if words in text]
     assert all(words in shown(plan, view, verbose=True) for words in hidden)
 

@@ -89,8 +89,6 @@ def _require_text(owner: object, *names: str) -> None:
 def _freeze(owner: object, name: str, kind: type) -> None:
     """Make a field a tuple of `kind`. A lone text or value is one entry."""
     value = getattr(owner, name)
-    if isinstance(value, tuple) and not value:
-        return
     items = (value,) if isinstance(value, str | kind) else tuple(value)
     if not all(isinstance(item, kind) for item in items):
         raise ContractError(f"{type(owner).__name__}.{name} may hold only {kind.__name__} values")
@@ -151,6 +149,13 @@ class Impact:
         _require(isinstance(self.via, str), "Impact.via must be text")
 
 
+_NOTHING = ()
+_LISTS_OF_A_CHANGE = (
+    *((name, str) for name in ("detail", "warnings", "verbose_detail", "parts")),
+    *(("diffs", TextDiff), ("impacts", Impact)),
+)
+
+
 @dataclass(frozen=True, slots=True)
 class Change:
     """One thing that a step will do. `identity` is the part that an approval covers."""
@@ -204,13 +209,13 @@ class Change:
         object.__setattr__(self, "summary", self.summary or self.key)
         _require_text(self, "key")
         for name in ("summary", "bookkeeping", "fingerprint"):
-            _require(isinstance(getattr(self, name), str), f"Change.{name} must be text")
-        for name in ("detail", "warnings", "verbose_detail", "parts"):
-            _freeze(self, name, str)
-        _freeze(self, "diffs", TextDiff)
-        _freeze(self, "impacts", Impact)
+            if not isinstance(getattr(self, name), str):
+                raise ContractError(f"Change.{name} must be text")
+        for name, kind in _LISTS_OF_A_CHANGE:
+            if getattr(self, name) is not _NOTHING:  # a plan file may have many thousands
+                _freeze(self, name, kind)
         _require(isinstance(self.cost, Cost | None), "Change.cost must be a Cost or None")
-        breaks = any(impact.effect == "breaks" for impact in self.impacts)
+        breaks = bool(self.impacts and self._broken_readers)
         loses = bool(self.destructive) or self.action in DESTRUCTIVE_ACTIONS
         object.__setattr__(self, "destructive", loses or breaks)
 

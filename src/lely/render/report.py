@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -103,11 +103,8 @@ def _notes(notes: Iterable[str | None]) -> list[Row]:
 
 
 def _plan(plan: Plan, now: datetime, verbose: bool) -> Report:
-    # An input may be a part of an output, so each start of its path counts as taken.
-    sources = [one.source.split(".") for step in plan.steps for one in step.inputs]
-    taken = {".".join(path[: end + 1]) for path in sources for end in range(len(path))}
     steps = plan.steps[::-1] if plan.kind == "destroy" else plan.steps
-    sections = [_plan_section(step, taken, verbose) for step in steps]
+    sections = [_plan_section(step, verbose) for step in steps]
     waiting = [step.name for step in plan.steps if step.state == "waiting"]
     remarks = [f"⚠ {warning}" for warning in plan.warnings]
     if waiting:
@@ -163,7 +160,7 @@ def _age(minutes: float) -> str:
     return "just now"
 
 
-def _plan_section(step: PlannedStep, taken: Collection[str], verbose: bool) -> Section:
+def _plan_section(step: PlannedStep, verbose: bool) -> Section:
     section = changes_section(
         step.name, step.uses, step.plan.changes, step.findings, verbose=verbose
     )
@@ -182,11 +179,9 @@ def _plan_section(step: PlannedStep, taken: Collection[str], verbose: bool) -> S
     elif not step.plan.changes:
         rows.append(Row("=", "no changes"))
     rows += _notes(step.plan.notes)
-    rows += [
-        Row("→", f"{name} = {shown_value(value)}")
-        for name, value in step.plan.outputs.items()
-        if verbose or f"{step.name}.{name}" in taken
-    ]
+    if verbose:  # an output that is taken is shown at the step that takes it
+        outputs = step.plan.outputs.items()
+        rows += [Row("→", f"{name} = {shown_value(value)}") for name, value in outputs]
     return replace(
         section,
         rows=rows,

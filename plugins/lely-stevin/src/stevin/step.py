@@ -23,7 +23,7 @@ from lely.step import Context
 from stevin import api
 from stevin.backends.registry import kind_of
 from stevin.errors import NotThereYet
-from stevin.planning.plan_files import plan_data, plan_from_data
+from stevin.planning.plan_files import payload_data, plan_from_data
 from stevin.render.changes import changes_of, refusal, remarks, sql_view
 
 STARTER = Path(__file__).parent / "starter"
@@ -81,7 +81,7 @@ def step_plan(plan: api.Plan, outputs: dict[str, object] | None = None) -> StepP
         tuple(changes_of(plan)),
         outputs=outputs or {},
         notes=tuple(remarks(plan)),
-        payload=plan_data(plan, operations=False),  # an apply plans them again
+        payload=payload_data(plan),
         view=sql_view(plan) or None,
     )
 
@@ -177,8 +177,14 @@ class Stevin:
             return Skip("it cannot tell drift from an edited spec; `lely apply` undoes both")
         whole = plan_from_data(plan.payload)
         differences = [
-            Difference(c.key, "missing" if c.action == "create" else "unknown", c.summary, c.detail)
-            for c in plan.changes
+            Difference(
+                change.key,
+                "missing" if change.action == "create" else "unknown",
+                change.summary,
+                change.detail,
+                diffs=change.diffs,
+            )
+            for change in plan.changes
         ]
         return Reconciliation(tuple(differences), whole.in_sync, plan.notes)
 

@@ -3,24 +3,46 @@
 import json
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from lely.toolkit import masking
 from lely.toolkit.commands import to_json
 from stevin.errors import StalePlan
 from stevin.model.operation_ids import is_bookkeeping, operation_id
 from stevin.model.plans import Diff, Plan, Step
+from stevin.model.relations import Relation, Table
 from stevin.model.state import from_data, to_data
+from stevin.model.types import Column
 from stevin.planning.desired_state import outcome, outcome_digest, overwritten
 
 
-def plan_data(plan: Plan, *, operations: bool = True) -> dict[str, Any]:
-    steps = plan.steps if operations else tuple(replace(s, operation=None) for s in plan.steps)
+class _BriefColumn(Column, frozen=True, omit_defaults=True):
+    """Written with only the fields that are set."""
+
+
+def plan_data(plan: Plan) -> dict[str, Any]:
     return {
-        **to_data(replace(plan, steps=steps)),
+        **to_data(plan),
         "summary": to_data(plan.summary),
         "not_managed": list(plan.settings.not_managed),
     }
+
+
+def payload_data(plan: Plan) -> dict[str, Any]:
+    """For lely's plan file, which may hold thousands of tables. An apply plans the operations
+    again, so they are left out."""
+    steps = tuple(replace(step, operation=None) for step in plan.steps)
+    tables = tuple(
+        replace(diff, desired=_brief(diff.desired), live=diff.live and _brief(diff.live))
+        for diff in plan.tables
+    )
+    return plan_data(replace(plan, steps=steps, tables=tables))
+
+
+def _brief(relation: Relation) -> Relation:
+    if not isinstance(relation, Table):
+        return relation
+    return replace(relation, columns=tuple(_BriefColumn(*astuple(c)) for c in relation.columns))
 
 
 def plan_to_json(plan: Plan) -> str:

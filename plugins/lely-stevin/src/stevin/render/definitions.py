@@ -50,7 +50,7 @@ def column_text(column: Column, name: str = "") -> str:
 
 def _set_fields(struct: Frozen) -> Iterator[tuple[str, Any]]:
     for name, default in _defaults(type(struct)):
-        if (value := getattr(struct, name)) != default and value not in (None, ()):
+        if (value := getattr(struct, name)) is not default and value not in (default, None, ()):
             yield name, value
 
 

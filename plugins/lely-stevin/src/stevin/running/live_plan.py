@@ -89,7 +89,7 @@ def _with_costs(plan: Plan, backend: Backend) -> Plan:
         with suppress(BackendError):  # the figure stays unknown, which blocks nothing
             if cost.rows is None:
                 cost = dataclasses.replace(cost, rows=rows_in(live.name))
-            if step.partition_values and not step.blocked and hasattr(backend, "count_distinct"):
+            if step.partition_values and not step.blocked:
                 partitions = backend.count_distinct(live.name, step.partition_values)
                 cost = dataclasses.replace(cost, partitions=partitions)
         return replace(step, cost=cost)
