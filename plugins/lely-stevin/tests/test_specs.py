@@ -230,3 +230,39 @@ def test_no_folder_of_specs_is_passed_over(local, project):
     assert "tables/linked: cannot read the folder: Permission denied" in error
     (local.root / "shared").rename(local.root / "moved")
     assert "tables/linked: cannot read" in project.run("stevin", "validate", code=1).err
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell", "nearest"),
+    [
+        ("float", "16777217", "16777216"),
+        ("float", "0.123456789", "0.123456791"),
+        ("double", "9007199254740993", "9007199254740992"),
+        ("double", "1e-400", "0"),
+    ],
+)
+def test_a_number_that_a_float_would_round(local, kind, cell, nearest):
+    local.table(column("v", kind), seed=[{"v": "0.1"}, {"v": "-2.50e10"}, {"v": cell}])
+    (error,) = errors(local)
+    assert f"Write {nearest}, which is the nearest {kind}" in error
+
+
+def test_whole_numbers_as_pandas_writes_them(local):
+    assert seed_of(local, b"a,b\n1.0,1.0\n,2\n").rows == (("1", "1.0"), (None, "2"))
+    with pytest.raises(LelyError, match=r"'1\.000' does not fit a"):
+        seed_of(local, b"a,b\n1.000,1\n")
+
+
+@pytest.mark.parametrize("content", [b"cdoe\nNL\ncode\nBE\n", b"cdoe\nNL\n\ncode\nBE\n"])
+def test_no_row_of_one_column_is_taken_for_a_title(local, content):
+    local.table(column("code", "string"), seed="t.csv")
+    (local.root / "tables/t.csv").write_bytes(content)
+    assert "may be a row or the header" in errors(local)[0]
+
+
+def test_a_seed_that_lacks_a_column_says_so(local):
+    defaulted = column("n", "int", default="1")
+    local.table(column("id", "int"), column("label", "string"), defaulted, seed=[{"id": 1}])
+    warning = "the seed has no label, so each row gets NULL there"
+    assert [it.message for it in api.validate(*local.opened()[:2]).warnings] == [warning]
+    assert warning in local.shown()

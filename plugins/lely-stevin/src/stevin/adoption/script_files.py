@@ -61,9 +61,10 @@ def _natural(name: str) -> list[str]:
 def with_placeholders_filled(
     source: str, variables: Mapping[str, str], names: Iterable[str]
 ) -> str:
-    """`@name`, `$name`, `{name}` and `{{ name }}` for these names, and IDENTIFIER(:name || …)."""
+    """`@name`, `$name`, `{name}`, `{{ name }}`, `<name>` and IDENTIFIER(:name || …)."""
     if known := "|".join(map(re.escape, names)):
         forms = rf"(?<![\w$])(?:[@$]({known})\b|\{{({known})\}})|\{{\{{ *({known}) *\}}\}}"
+        forms += rf"|(?<!\w)<({known})>"
         source = re.sub(forms, lambda match: variables[match[match.lastindex or 0]], source)
 
     def constant(call: re.Match[str]) -> str:

@@ -41,8 +41,8 @@ def read_use(cursor: Cursor, current: Namespace, default: Namespace) -> Namespac
         catalog = cursor.string().lower() if cursor.next.kind == "string" else read_name(cursor)
         return Namespace(catalog, default.schema or "default")
     cursor.expect("USE")
-    if cursor.peek(1).is_name and not (cursor.accept("SCHEMA") or cursor.accept("DATABASE")):
-        raise cursor.error("CATALOG, SCHEMA or a schema's name")
+    if cursor.peek(1).text not in ("", "."):
+        _ = cursor.accept("SCHEMA") or cursor.accept("DATABASE")
     catalog, _, schema = read_name(cursor).rpartition(".")
     return Namespace(catalog or current.catalog, schema)
 
@@ -56,7 +56,8 @@ def read_name(cursor: Cursor) -> str:
     is_cut = not parts or cursor.next.start == cursor.done_up_to
     following = cursor.peek(1) if parts and cursor.sees(".") else cursor.next
     if is_cut and following.text in ("@", "{", "$", "<", ":", "[", "%", "#"):
-        raise _placeholder(cursor.text[following.start : following.start + 40].split()[0], start)
+        written = cursor.text[following.start : following.start + 40].split()[0]
+        raise _placeholder(written.partition(".")[0], start)
     if is_cut and parts and cursor.sees("-"):
         raise SqlSyntaxError("a name with - in it needs backticks", start)
     if not parts:

@@ -28,6 +28,9 @@ _OPENINGS = {
     "MERGE": {"INTO"},
     "TRUNCATE": {"TABLE"},
 }
+#: Some migration tools end each statement with a line that says GO.
+_GO = re.compile(r"^GO[ \t]*$", re.IGNORECASE | re.MULTILINE)
+_AFTER_GO = {*_OPENINGS, "COMMENT", "UPDATE", "DELETE", "SET", "OPTIMIZE", "SELECT", "WITH", ""}
 _BEFORE_A_SELECT = {"UNION", "EXCEPT", "INTERSECT", "MINUS", "ALL", "DISTINCT", "NAME", ">", ")"}
 
 
@@ -80,6 +83,9 @@ def _in_cell(text: str, start: int, end: int) -> Iterator[Statement]:
         return
     cell = tokens(text, start, end)
     words = [*(token.text.upper() for token in cell), "", ""]
+    for at in (at for at, word in enumerate(words) if word == "GO"):
+        if _GO.match(text, cell[at].start) and words[at + 1] in _AFTER_GO:
+            words[at] = ";"
     first = 0
     while first < len(cell):
         last = _end_of_statement(words, first, len(cell))
