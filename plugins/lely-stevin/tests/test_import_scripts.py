@@ -45,7 +45,7 @@ def test_migrations_become_specs_that_an_older_table_follows(project):
 
 
 def test_what_is_dropped_or_made_again(project):
-    script = """
+    script = """\
         DROP TABLE IF EXISTS a; CREATE TABLE a (x INT); CREATE TABLE IF NOT EXISTS a (y INT);
         CREATE TABLE b (x STRING MASK hide); GRANT SELECT ON b TO me;
         CREATE OR REPLACE TABLE b (x STRING, y INT);
@@ -54,14 +54,14 @@ def test_what_is_dropped_or_made_again(project):
         -- +goose Down
         DROP TABLE a;
     """
-    result = replayed(project, {"1.sql": "\n".join(map(str.strip, script.splitlines()))})
+    result = replayed(project, {"1.sql": script.replace("    ", "")})
     assert columns(result) == {"main.s.a": ["x"], "main.s.b": ["x", "y"]}
     replaced = result.objects["main.s.b"]
     assert (replaced.columns[0].mask.function, replaced.grants) == (
         "main.s.hide",
         {"me": ("SELECT",)},
     )
-    assert sorted(left.place.line for left in result.left_out) == [2, 2, 5, 6, 7]
+    assert sorted(left.place.line for left in result.left_out) == [1, 1, 4, 5, 6]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_other_tools_placeholders_and_keys_in_files_of_their_own(project):
         "constraints.sql": "ALTER TABLE @db.b ADD CONSTRAINT fa FOREIGN KEY (x) REFERENCES @db.a;\n"
         "ALTER TABLE @db.a ADD CONSTRAINT fb FOREIGN KEY (x) REFERENCES @db.b (x)",
         "ddl.sql": "CREATE TABLE {{ db }}.a (x INT); CREATE TABLE IDENTIFIER(:db || '.b') (x INT)",
-        "keys.sql": "ALTER TABLE {db}.a ADD PRIMARY KEY (x); ALTER TABLE $db.b ADD CONSTRAINT k (x)",
+        "keys.sql": "ALTER TABLE {db}.a ADD PRIMARY KEY (x); ALTER TABLE $db.b ADD CONSTRAINT k(x)",
     }
     result = replayed(project, files, db="omop")
     assert [len(table.constraints) for table in result.objects.values()] == [1, 1]

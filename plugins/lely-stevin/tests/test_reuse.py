@@ -101,7 +101,7 @@ def test_an_error_points_at_the_line_that_was_written(local, project):
         "for_each: {x: []}": "one or more values",
         "for_each: {target: [a]}": "is a variable already",
         "targets: [dve]": "no target 'dve'",
-        f"for_each: {dict.fromkeys('abcdefghi', list('abcdefghij'))}": "at most 10,000 objects",
+        f"for_each: {dict.fromkeys('abcdefghi', 'a,b,c,d,e,f')}": "at most 10,000 objects",
     }.items():
         local.write("a.yml", f"table: main.s.a\n{more}")
         assert words in errors(local)[0]

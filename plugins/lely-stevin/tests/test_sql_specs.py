@@ -133,8 +133,9 @@ def test_a_query_that_only_lists_columns(local):
     [
         ("SELECT * FROM t, o.u JOIN x.y.z", "SELECT * FROM main.s.t, main.o.u JOIN x.y.z"),
         (
-            "WITH t AS (SELECT * FROM t), u AS (SELECT * FROM t) SELECT * FROM u, `w`",
-            "WITH t AS (SELECT * FROM main.s.t), u AS (SELECT * FROM t) SELECT * FROM u, main.s.`w`",
+            "WITH t AS (SELECT * FROM t), u AS (SELECT * FROM t) FROM u, `w` SELECT 1",
+            "WITH t AS (SELECT * FROM main.s.t), u AS (SELECT * FROM t) "
+            "FROM u, main.s.`w` SELECT 1",
         ),
         (
             "SELECT hide(upper('FROM t')), o.f(1), extract(day FROM d) FROM range(2)",
@@ -203,11 +204,11 @@ def test_what_cannot_be_kept_is_named(local):
         assert words in errors(local)[0], sql
 
 
-def test_keys_with_timeseries_and_unique_are_applied(site):
+def test_keys_with_timeseries_and_unique_are_applied(local):
     key = "CONSTRAINT pk PRIMARY KEY (id, at TIMESERIES), CONSTRAINT uq UNIQUE (code)"
-    site.write("t.sql", f"CREATE TABLE main.s.t (id INT, at TIMESTAMP, code STRING, {key})")
-    site.apply()
-    primary, unique = site.live().constraints
+    local.write("t.sql", f"CREATE TABLE main.s.t (id INT, at TIMESTAMP, code STRING, {key})")
+    local.apply()
+    primary, unique = local.live().constraints
     assert (primary.timeseries, type(unique), unique.columns) == (("at",), UniqueKey, ("code",))
 
 

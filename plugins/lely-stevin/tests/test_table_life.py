@@ -7,6 +7,7 @@ import pytest
 from stevin_kit.loading import errors, specs_of
 from stevin_kit.sites import column, having
 
+from lely.errors import LelyError
 from stevin import api
 from stevin.errors import DestructiveRefused
 from stevin.model import Ref
@@ -160,3 +161,19 @@ def test_a_misspelt_delta_property(local):
     local.table(ID, properties={**known, "delta.somethingNew": "1"})
     (warning,) = specs_of(local).warnings
     assert warning.message == "delta.somethingNew is no Delta property that stevin knows"
+
+
+def test_a_first_seed_that_was_stopped_is_recognised_by_its_values(site):
+    kinds = {"n": "int", "d": "decimal(9,2)", "f": "float", "at": "timestamp", "b": "boolean"}
+    row = {"n": "01", "d": "1.5", "f": "0.1", "at": "2024-01-01 10:00", "b": "yes"}
+    site.table(*(column(*pair) for pair in kinds.items()), seed=[row, {**row, "d": None}])
+
+    def stop_after_the_load(step):
+        if step.title == "LOAD SEED":
+            raise LelyError("stopped")
+
+    with pytest.raises(LelyError, match="stopped"):
+        api.apply(site.plan(), site.backend, observer=stop_after_the_load)
+    assert "LOAD SEED" not in [step.title for step in site.plan().steps]
+    site.run(op.RunSql("UPDATE main.s.t SET d = 1.5"))
+    assert site.plan().is_destructive

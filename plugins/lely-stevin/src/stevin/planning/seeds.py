@@ -1,6 +1,13 @@
 """Loading a table's seed."""
 
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from decimal import Decimal
 from itertools import islice, product
+from math import isnan
+from struct import pack
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -9,13 +16,10 @@ from stevin.model import operations as op
 from stevin.model import state
 from stevin.model.plans import Change
 from stevin.model.relations import Seed, Table
-from stevin.model.sqltext import literal, quote
 from stevin.model.state import Pending
-from stevin.model.types import STRING, by_name
+from stevin.model.types import FLOATS, NUMBERS, TEXTS, TIMES, Column, by_name, folded
 from stevin.planning.builder import Steps
 from stevin.planning.data_changes import as_added
-from stevin.sql.conversions import cast
-from stevin.sql.dialects.clauses import seed_values
 
 #: Past so many combinations of former names a seed is loaded again, which needs consent.
 _MOST_HEADERS = 256
@@ -62,9 +66,10 @@ def _load(steps: Steps[Table], seed: Seed, is_reshaped: bool) -> op.LoadSeed | N
     rows = inquiry.count("TRUE") if steps.facts.exists else 0
     if not rows:
         return replace(load, first=True) if seed.rows else None
-    if rows == len(seed.rows) and not inquiry.count(_foreign_rows(load)):
-        return None
-    return load
+    if rows != len(seed.rows):
+        return load
+    held = inquiry.rows(rows + 1)
+    return None if held is None or _are_its_rows(held, load) else load
 
 
 def seed_load(seed: Seed, table: Table) -> op.LoadSeed:
@@ -80,13 +85,34 @@ def seed_load(seed: Seed, table: Table) -> op.LoadSeed:
     return op.LoadSeed(columns, tuple(rows))
 
 
-def _foreign_rows(seed: op.LoadSeed) -> str:
-    """True for the rows of a table that are not its seed's."""
+def _are_its_rows(rows: list[dict[str, Any]], seed: op.LoadSeed) -> bool:
+    """Where a value cannot be compared, the answer is no, and so a load needs consent."""
 
-    def joined(values: list[str]) -> str:
-        cells = (f"coalesce({cast(value, STRING)}, {literal(chr(30))})" for value in values)
-        return f"concat_ws({literal(chr(31))}, {', '.join(cells)})"
+    def counted(lines: Iterable[Iterable[Any]]) -> Counter[tuple[object, ...]]:
+        return Counter(tuple(map(_comparable, line, seed.columns)) for line in lines)
 
-    row = joined([quote(column.name) for column in seed.columns])
-    known = ", ".join(joined(seed_values(seed.columns, cells)) for cells in seed.rows)
-    return f"{row} NOT IN ({known})"
+    names = folded(column.name for column in seed.columns)
+    try:
+        return counted([row[name] for name in names] for row in rows) == counted(seed.rows)
+    except (KeyError, ValueError, ArithmeticError):
+        return False
+
+
+def _comparable(value: Any, column: Column) -> object:
+    """The same for a seed's cell, and for the value or the text that a back end gives for it."""
+    kind = column.type.name
+    if value is None or isinstance(value, bytes):
+        return value
+    text = str(value)
+    if kind in TEXTS:
+        return text.rstrip(" ") if kind == "char" else text
+    if kind == "binary":
+        return text.encode()
+    if kind in FLOATS:
+        return "NaN" if isnan(number := float(text)) else pack(kind[0], number)
+    if kind in NUMBERS:
+        return Decimal(text)
+    if kind in TIMES:
+        moment = datetime.fromisoformat(text.strip())
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return text.lower()

@@ -99,6 +99,8 @@ def remarks(plan: Plan) -> list[str]:
         texts[_MOST_REMARKS:] = [f"and {count(more, 'more remark')}, in the JSON"]
     if plan.orphaned_tables:
         texts.append(f"no spec any more, and kept: {some(plan.orphaned_tables)}")
+    if plan.unlisted_functions:
+        texts.append(f"functions without a spec, and kept: {some(plan.unlisted_functions)}")
     for owner in sorted({owner for _, owner in plan.owned_tables}):
         names = [name for name, its_owner in plan.owned_tables if its_owner == owner]
         texts.append(f"made by {owner}: {some(names)}")

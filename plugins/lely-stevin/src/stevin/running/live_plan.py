@@ -170,6 +170,9 @@ class _Reader:
 
         def answer(key: str) -> bool:
             live, inquiry = lives.get(key) or self.snapshot[key], self.inquiries[key]
+            for limit in inquiry.open_samples:
+                inquiry.samples[limit] = self.backend.rows(live.relation.name, limit)
+                return True
             if inquiry.open_types or inquiry.open_logs:  # the conditions to count rest on these
                 self._read_types_and_logs(live.relation.name, inquiry)
                 return True

@@ -4,6 +4,7 @@ stevin sends each statement on its own, with no USE before it. So a short name i
 query has to be completed too, or it would name a table in the warehouse's default schema.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -56,8 +57,8 @@ def read_name(cursor: Cursor) -> str:
     is_cut = not parts or cursor.next.start == cursor.done_up_to
     following = cursor.peek(1) if parts and cursor.sees(".") else cursor.next
     if is_cut and following.text in ("@", "{", "$", "<", ":", "[", "%", "#"):
-        written = cursor.text[following.start : following.start + 40].split()[0]
-        raise _placeholder(written.partition(".")[0], start)
+        written = cursor.text[following.start : following.start + 40]
+        raise _placeholder(re.split(r"[.;(\n]|(?<=[\w}>\]])\s(?!})", written)[0], start)
     if is_cut and parts and cursor.sees("-"):
         raise SqlSyntaxError("a name with - in it needs backticks", start)
     if not parts:
