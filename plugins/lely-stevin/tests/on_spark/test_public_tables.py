@@ -1,7 +1,7 @@
 """The test tables of delta-io/delta and delta-io/delta-rs, through import, add, retype and rename.
 
-Each edit is refused at plan, or ends with the expected rows. deltalake reads every table that it can.
-Spark, which takes seconds for each, reads the others and one in eight; `SEED=N` picks another
+Each edit is refused at plan, or ends with the expected rows. deltalake reads every table that it
+can. Spark, which takes seconds for each, reads the others and one in eight. `SEED=N` picks another
 eighth, and `ON_SPARK=all` takes them all.
 """
 

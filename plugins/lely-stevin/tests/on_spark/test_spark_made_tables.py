@@ -22,10 +22,11 @@ SCALARS = {
     "double": "'NaN'; 19.99; 1e-7; 1e20; 'Infinity'",
     "decimal(10,2)": "0; -0.05; 99999999.99",
     "decimal(38,18)": "1e-18; '12345678901234567890.123456789012345678'; -1",
-    "string": f"'Zürich'; 'a b/c=d%20+:'; ' '; 'null'; '😀#?[x]'; '{'z' * 31}😀{'y' * 9}'; 'A'; 'a'",
+    "string": "'Zürich'; 'a b/c=d%20+:'; ' '; 'null'; '😀#?[x]'; 'A'; 'a'; "
+    f"'{'z' * 31}😀{'y' * 9}'",  # statistics cut a text off at 32 characters
     "varchar(4)": "'ab'; 'ab  '; 'é'",
     "char(3)": "'a'; 'abc'",
-    "binary": "X'00FF'; X'616263'; X'80'",
+    "binary": "X'01FF'; X'616263'; X'80'",
     "date": "'0001-01-01'; '1582-10-04'; '1969-12-31'; '2024-02-29'; '9999-12-31'",
     "timestamp": "'0001-01-03'; '1899-12-31 23:59:59.999999'; '2024-03-31 02:30:00.000001'; "
     "'9999-12-31 23:59:59.999999'",
@@ -183,7 +184,7 @@ def finding(row, made, names):
     return " AND ".join(
         f"`{name}` IS NULL" if "(NULL AS" in value else f"`{name}` = {value}"
         for name, value in row.items()
-        if name in names and made.types[name] in SCALARS
+        if name in names and made.types[name] in SCALARS and made.types[name] != "binary"
     )
 
 

@@ -18,7 +18,7 @@ class Imported:
         done = api.import_schema(*site.opened(), "main.s", folder=site.root / "tables")
         #: Why there is no spec, or why the latest edit was not applied.
         self.refusal = next(iter(done.skipped.values()), None)
-        self.file = site.root / "tables" / "t.yml"
+        self.file = next((file for file in done.written if file.name == "t.yml"), None)
         self.spec = None if self.refusal else yaml.safe_load(self.file.read_text(encoding="utf-8"))
 
     def column(self, name):
@@ -28,7 +28,7 @@ class Imported:
         """What `edit` returns, or None if the plan refuses it. A clean plan must then succeed."""
         before, files = copy.deepcopy(self.spec), self.files()
         result = edit(self)
-        self.site.write("t.yml", self.spec)
+        self.file.write_text(yaml.safe_dump(self.spec, sort_keys=False), encoding="utf-8")
         try:
             plan = self.site.plan()
             self.refusal = next((step.refusal for step in plan.steps if step.blocked), None)
