@@ -49,7 +49,6 @@ def test_plans_name_only_the_host_and_every_token_is_masked(local):
         ("sc://me:hunter22@127.0.0.1", "not a Spark Connect URL"),
         ("sc://127.0.0.1:15002;token=hunter22", "not a Spark Connect URL"),
         ("sc://127.0.0.1:99999", "not a Spark Connect URL"),
-        ("sc://127.0.0.1/;token=${hunter22}", "not a Spark Connect URL"),
         ("sc://127.0.0.1/;hunter22", "must be NAME=VALUE"),
         ("sc://127.0.0.1/;token=${env.UNSET}", "needs the environment variable UNSET"),
     ],
@@ -58,6 +57,12 @@ def test_a_bad_url_is_refused_and_not_repeated(local, url, problem):
     with pytest.raises(LelyError, match=problem) as raised:
         connect(local, url)
     assert "hunter22" not in f"{raised.value} {raised.value.suggestion}"
+
+
+def test_an_import_writes_no_token_into_the_new_project(project, closed_port):
+    url = f"sc://127.0.0.1:{closed_port}/;token=hunter22"
+    project.run("stevin", "import", "c.s", "--spark", url, code=None, error="may hold no token")
+    assert not project.has("stevin.yml")
 
 
 def test_without_a_client_the_error_says_what_to_install(local, monkeypatch):

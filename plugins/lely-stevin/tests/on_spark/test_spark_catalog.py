@@ -46,7 +46,9 @@ def test_what_spark_cannot_do_is_blocked_in_the_plan(on_spark):
     assert on_spark.live("codes") is None
 
 
-def test_the_whole_language_applies_and_imports_once_access_is_left_to_another_tool(on_spark):
+def test_the_whole_language_applies_and_imports_once_access_is_left_to_another_tool(
+    on_spark, project
+):
     write_everything(on_spark)
     on_spark.remove("files.yml")
     on_spark.remove("hide.yml")  # it calls a function that only Databricks has
@@ -55,9 +57,8 @@ def test_the_whole_language_applies_and_imports_once_access_is_left_to_another_t
     properties = {"doc.url": "it's \\ here", "pairs": "a, b=c"}
     on_spark.write("odd.yml", view | {"comment": "Two\nLocation: lines", "properties": properties})
     on_spark.configure(manage=dict.fromkeys(("grants", "masks", "owner", "row_filters"), False))
-    project, target, _ = on_spark.opened()
     assert "leaves masks to another tool" in str(
-        [*map(str, api.validate(project, target).warnings)]
+        [*map(str, api.validate(*on_spark.opened()[:2]).warnings)]
     )
     on_spark.apply()
 
@@ -68,10 +69,10 @@ def test_the_whole_language_applies_and_imports_once_access_is_left_to_another_t
     on_spark.apply()
 
     shutil.rmtree(on_spark.root / "tables")
-    (on_spark.root / "tables").mkdir()
-    imported = api.import_schema(*on_spark.opened(), on_spark.schema)
-    assert (len(imported.written), imported.skipped) == (7, {})
-    assert on_spark.plan().empty, on_spark.shown()
+    (on_spark.root / "stevin.yml").unlink()
+    imported = project.run("stevin", "import", on_spark.schema, "--spark", on_spark.address)
+    assert "Wrote 7 specs" in imported.out
+    assert {step.title for step in on_spark.plan().steps} == {"CLAIM ownership"}
 
 
 def test_a_plan_opens_only_the_end_of_each_log_in_a_fixed_number_of_calls(

@@ -15,6 +15,7 @@ from lely.toolkit.targets import parse_variables
 from lely.toolkit.terminal import Line
 from lely.toolkit.text import count
 from stevin import api
+from stevin.backends.spark.address import holds_secret
 from stevin.cli import shared
 from stevin.cli.shared import Config, Parallel, Target, Warehouse, line
 from stevin.specs.project import lakehouse_at
@@ -27,6 +28,7 @@ class _NewProject(NamedTuple):
 
     target: str
     lakehouse: str | None
+    spark: str | None
     warehouse_id: str | None
     profile: str | None
 
@@ -34,6 +36,7 @@ class _NewProject(NamedTuple):
         """Without a catalog, it serves only this run."""
         entry: dict[str, Any] = {
             "lakehouse": self.lakehouse,
+            "spark": self.spark,
             "warehouse_id": self.warehouse_id,
             "profile": self.profile,
             "vars": catalog and {"catalog": catalog},
@@ -64,6 +67,10 @@ def import_specs(
         str | None,
         Option("--lakehouse", help="A folder or a bucket of Delta tables, for a new project."),
     ] = None,
+    spark: Annotated[
+        str | None,
+        Option("--spark", metavar="URL", help="A Spark Connect server, for a new project."),
+    ] = None,
     schema: Annotated[
         str | None,
         Option("--schema", metavar="[CATALOG.]SCHEMA", help="Where the files' short names belong."),
@@ -75,14 +82,16 @@ def import_specs(
     """Write specs for what a schema or a catalog holds, or for what SQL files make."""
     with shared.command(debug, "Reading") as terminal:
         existing = _existing_project(config, variables, target, lakehouse)
+        if spark:
+            _check_spark_flag(spark, existing, target)
         folder, new = (
             output and output.absolute(),
-            _NewProject(target or "dev", lakehouse, warehouse_id, profile),
+            _NewProject(target or "dev", lakehouse, spark, warehouse_id, profile),
         )
         if _are_files(sources):
             if format == "sql":
                 raise UsageError("scripts become YAML specs, which can hold their renames")
-            if not (lakehouse or warehouse_id or profile):
+            if not (lakehouse or spark or warehouse_id or profile):
                 new = new._replace(lakehouse=".lakehouse")
             replayed = _replayed(sources, existing, target, parse_variables(variables), schema)
             catalogs = [relation.name.partition(".")[0] for relation in replayed.objects.values()]
@@ -118,6 +127,16 @@ def _existing_project(
     if lakehouse and lakehouse_at(lakehouse, Path.cwd()) != project.target(target).lakehouse:
         raise UsageError(f"{shown(project.path)} says where the tables are; drop --lakehouse")
     return project
+
+
+def _check_spark_flag(url: str, project: api.Project | None, target: str | None) -> None:
+    if project and url != project.target(target).spark:
+        raise UsageError(f"{shown(project.path)} says where the tables are; drop --spark")
+    if not project and holds_secret(url):
+        raise UsageError(
+            "--spark is written to stevin.yml, so it may hold no token",
+            suggestion="Name a variable, as in 'sc://HOST:PORT/;token=${env.NAME}'.",
+        )
 
 
 def _are_files(sources: list[str]) -> bool:

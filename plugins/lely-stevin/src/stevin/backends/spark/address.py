@@ -9,6 +9,7 @@ from lely.errors import ConfigError
 from lely.toolkit import masking
 
 _DEFAULT_PORT = 15002
+_VARIABLE = re.compile(r"\$\{env\.(\w+)\}")
 _URL = re.compile(
     r"sc://(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(?::(?P<port>\d{1,5}))?(?:/(?P<rest>(?:;[^;\s]*)*))?"
 )
@@ -28,7 +29,7 @@ class Address:
     @classmethod
     def parse(cls, written: str, env: Mapping[str, str]) -> "Address":
         """Fills in `${env.NAME}`, and from then on masks each token in all output."""
-        url = re.sub(r"\$\{env\.(\w+)\}", lambda name: _variable(name[1], env), written).strip()
+        url = _VARIABLE.sub(lambda name: _variable(name[1], env), written).strip()
         masking.register_credential(env.get("SPARK_CONNECT_AUTHENTICATE_TOKEN"))
         match = _URL.fullmatch(url)
         if not match or "${" in url or int(match["port"] or 0) > 0xFFFF:
@@ -50,6 +51,13 @@ class Address:
         host, port = match["host"].lower(), int(match["port"] or _DEFAULT_PORT)
         suffix = "/;" + ";".join(parameters) if parameters else ""
         return cls(host, port, f"sc://{host}:{port}{suffix}")
+
+
+def holds_secret(written: str) -> bool:
+    """Whether a token is written out in the URL, and not taken from a variable."""
+    parameters = (parameter.partition("=") for parameter in written.split(";")[1:])
+    values = (value for name, _, value in parameters if value and name not in _NO_SECRETS)
+    return "@" in written.partition(";")[0] or not all(map(_VARIABLE.fullmatch, values))
 
 
 def _variable(name: str, env: Mapping[str, str]) -> str:
