@@ -294,6 +294,20 @@ def test_a_damaged_log_is_an_error_and_never_an_absent_table(local):
         local.plan()
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("schemaString", "schema"), ("fields", "folds"), ('"minReaderVersion": 1', '"a": 1')],
+)
+def test_a_table_with_a_malformed_log_stops_only_its_own_spec(local, old, new):
+    logged_table(local.folder("theirs"), [field("id", "integer")])
+    (log,) = local.folder("theirs").glob("_delta_log/*")
+    log.write_text(log.read_text().replace(old, new))
+    having(local, "int", "7")
+    local.table(ID, name="theirs")
+    with pytest.raises(LelyError, match=r"main\.s\.theirs: .* cannot be read"):
+        local.plan()
+
+
 def test_a_restore_refuses_a_version_whose_files_are_vacuumed(local):
     having(local, "int", "7")
     local.table(ID, column("v", "bigint"))

@@ -7,6 +7,7 @@ from stevin_kit.sites import Site, T, column, having
 
 from lely.errors import ConfigError, LelyError
 from stevin import api
+from stevin.model.operations import Drop
 
 ID = column("id", "int")
 
@@ -68,6 +69,13 @@ def test_two_folders_for_one_name_are_an_error(local):
     local.table(ID, name="orders")
     with pytest.raises(LelyError, match="ORDERS and Orders"):
         local.plan()
+
+
+def test_a_dropped_folder_comes_back_in_its_own_letter_case(local):
+    table_at(local.folder("DimCustomer"))
+    local.run(Drop(), name="dimcustomer")
+    api.undrop(*local.opened()[1:], "main.s.dimcustomer")
+    assert [folder.name for folder in local.folder().parent.iterdir()] == ["DimCustomer"]
 
 
 def test_any_path_works(tmp_path):

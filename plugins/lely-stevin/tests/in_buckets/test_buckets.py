@@ -2,11 +2,11 @@
 
 import random
 from itertools import count
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
+from lely_kit.guides import DOCS, follow
 from stevin_kit.bucket_site import BucketSite
 from stevin_kit.delta_files import append, appending
 from stevin_kit.sites import T, column, having, values
@@ -222,17 +222,14 @@ def test_a_plan_reads_many_tables_at_once_with_few_requests(bucket, proxy):
     assert {method for method, _ in proxy.requests} == {"GET"}
 
 
-def test_the_tutorial_runs(bucket, project):
-    page = (Path(__file__).parents[4] / "docs/tutorials/bucket.md").read_text(encoding="utf-8")
-    blocks = [part.partition("\n") for part in page.split("```")[1::2]]
+def test_the_tutorial_runs(bucket, project, tmp_path):
     (bucket.root / "stevin.yml").unlink()
     rows = pa.table({"id": [1, 2], "qty": ["3", "4"]})
     write_deltalake(f"{bucket.url}/main/sales/orders", rows, storage_options=bucket.options)
-    for kind, _, text in blocks:
-        if kind == "sh" and text.startswith("stevin"):
-            project.run("sh", "-ec", text.replace("s3://acme-lake/prod", bucket.url))
-        elif kind == "yaml":
-            project.write("tables/sales/orders.yml", text)
+    page = tmp_path / "page.md"
+    text = (DOCS / "tutorials/bucket.md").read_text(encoding="utf-8")
+    page.write_text(text.replace("s3://acme-lake/prod", bucket.url), encoding="utf-8")
+    follow(page, project)
     append(f"{bucket.url}/main/sales/orders", bucket.options, id=[3], quantity=[5])
     table = pa.table(bucket.delta("main/sales/orders").scan())
     assert sorted(table["quantity"].to_pylist()) == [3, 4, 5]

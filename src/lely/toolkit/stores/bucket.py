@@ -27,6 +27,7 @@ from lely.toolkit.stores.folder import Folder
 from lely.toolkit.stores.interface import Entry, Listing, Lock, Store, Stored, UnclearWrite
 
 _WRITE_ATTEMPTS = 4
+_READ_AHEAD_BYTES = 1 << 20
 
 
 class _Connection:
@@ -79,7 +80,7 @@ class Bucket:
     def open(self, key: str) -> BinaryIO:
         with self._reporting("read", key):
             size = self._client.head(self._path(key))["size"]
-        return io.BufferedReader(_RemoteFile(self, key, size))
+        return io.BufferedReader(_RemoteFile(self, key, size), _READ_AHEAD_BYTES)
 
     def read_range(self, key: str, start: int, end: int) -> bytes:
         with self._reporting("read", key):

@@ -186,7 +186,9 @@ class LakehouseCatalog:
         """As in Unity Catalog, no file is deleted, and the table can be brought back."""
         placement, now = self._existing(name), time.time_ns()
         if self.moves_files(name):
-            self._move(placement.path, f"{own_folder(self.root)}/dropped/{name}.{now}")
+            # With the folder's own letter case, in which it comes back.
+            spelt = f"{name.rpartition('.')[0]}.{placement.path.rpartition('/')[2]}"
+            self._move(placement.path, f"{own_folder(self.root)}/dropped/{spelt}.{now}")
             return
         entry = Dropped(name, placement, now)
         self._update(

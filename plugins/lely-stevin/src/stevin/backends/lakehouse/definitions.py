@@ -141,10 +141,9 @@ class Definition:
 
     def actions_since(self, old: "Definition | None") -> list[Json]:
         actions: list[Json] = []
-        if not old or self.protocol != old.protocol:
-            actions.append({"protocol": self.protocol})
         if not old or self._compared() != old._compared():
-            actions.append({"metaData": self.metadata})
+            # Always both, so that a plan finds them without reading the commits before.
+            actions += [{"protocol": self.protocol}, {"metaData": self.metadata}]
         if self.clustering is not None and (not old or self.clustering != old.clustering):
             settings = msgspec.json.encode({"clusteringColumns": self.clustering}).decode()
             domain = {"domain": _CLUSTERING, "configuration": settings, "removed": False}
@@ -153,7 +152,8 @@ class Definition:
 
     def _compared(self) -> object:
         partitions = self.metadata.get("partitionColumns") or []
-        return self.fields, self.settings, partitions, self.metadata.get("description") or None
+        comment = self.metadata.get("description") or None
+        return self.protocol, self.fields, self.settings, partitions, comment
 
     def with_settings(self, settings: dict[str, str]) -> "Definition":
         return Definition(

@@ -12,7 +12,7 @@ STATS_COLUMNS = "delta.dataSkippingStatsColumns"
 
 _SWITCH = ("true|false", "true or false")
 _UNITS = "week|day|hour|minute|second|millisecond|microsecond"
-_SPAN = (rf"(interval )?\d+ ({_UNITS})s?", "a span such as 'interval 7 days'")
+_SPAN = (rf"(interval)?( *\d+ +({_UNITS})s?)+", "a span such as 'interval 7 days'")
 #: Those that every writer of a lakehouse honours, each with the form of its values.
 _HONOURED = {
     COLUMN_MAPPING: ("none|name|id", "none, name or id"),

@@ -51,8 +51,8 @@ class LakehouseTable:
     def logged(self) -> Table:
         try:
             return self.definition.table(self.name)
-        except ValueError as error:
-            raise BackendError(f"its definition cannot be read: {error}") from None
+        except (ValueError, LookupError, TypeError) as error:
+            raise BackendError(f"the log's schema cannot be read: {error}") from None
 
     @cached_property
     def table(self) -> Table:

@@ -27,6 +27,7 @@ _SCALARS = {
     "timestamp": pa.timestamp("us", "UTC"),
     "timestamp_ntz": pa.timestamp("us"),
     "variant": VARIANT,
+    "void": pa.null(),  # only read
 }
 _PARQUET_ID = b"PARQUET:field_id"
 

@@ -9,6 +9,7 @@ import msgspec
 from lely.errors import LelyError
 from lely.toolkit.stores import Folder, Store
 from stevin import __version__
+from stevin.backends.lakehouse.delta.features import features_of
 from stevin.backends.lakehouse.delta.log import LOG, Json, TableVersion, commit_name, read_commits
 from stevin.errors import BackendError
 
@@ -53,6 +54,8 @@ def commit_after(base: TableVersion, operation: str, actions: Sequence[Json]) ->
         (infos,) = read_commits(store, [base.version], ("commitInfo",))
         timestamp = max([now_ms(), *(info.get("inCommitTimestamp", 0) + 1 for _, info in infos)])
     info = _info(operation, timestamp) | {"readVersion": base.version}
+    if "rowTracking" in features_of(base.protocol):  # no commit of ours copies such a table's rows
+        info["tags"] = {"delta.rowTracking.preserved": "true"}
     try:
         if not store.create(key, _content(info, actions)):
             return False

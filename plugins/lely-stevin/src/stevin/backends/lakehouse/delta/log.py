@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
@@ -24,7 +25,16 @@ FileKey: TypeAlias = tuple[str, str]
 
 _COMMIT = re.compile(r"(\d{20})\.json")
 _CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10})|(\.[\w-]+))?\.(parquet|json)")
+_READS_IN_TURN = 3
 _READS_AT_ONCE = 16
+#: The fields that each action must have, with their types.
+_REQUIRED: dict[str, dict[str, type]] = {
+    "metaData": {"schemaString": str},
+    "protocol": {"minReaderVersion": int, "minWriterVersion": int},
+    "add": {"path": str, "size": int},
+    "remove": {"path": str},
+    "domainMetadata": {"domain": str},
+}
 
 
 def commit_name(version: int) -> str:
@@ -125,10 +135,14 @@ class TableVersion:
         return latest
 
     def _newest_first(self, kinds: tuple[str, ...]) -> Iterator[tuple[str, Json]]:
-        for actions in read_commits(self.store, self._segment.commits[::-1], kinds):
-            yield from reversed(actions)
-        for name in self._segment.checkpoint:
-            yield from _checkpoint_actions(self.store, f"{LOG}/{name}", kinds)
+        commits = read_commits(self.store, self._segment.commits[::-1], kinds)
+        keys = (f"{LOG}/{name}" for name in self._segment.checkpoint)
+        checkpoints = (_checkpoint_actions(self.store, key, kinds) for key in keys)
+        for kind, body in chain.from_iterable(chain(map(reversed, commits), checkpoints)):
+            for name, expected in _REQUIRED[kind].items():
+                if not (isinstance(body, dict) and isinstance(body.get(name), expected)):
+                    raise _damaged(self.store, f"an action `{kind}` has no {name}")
+            yield kind, body
 
 
 def find_segment(store: Store, version: int | None = None) -> Segment | None:
@@ -183,11 +197,9 @@ def read_commits(
     def read(version: int) -> list[tuple[str, Json]]:
         return _json_actions(store, commit_name(version), kinds)
 
-    # A short log is not worth the threads.
-    if len(versions) <= 4:
-        yield from map(read, versions)
-        return
-    for start in range(0, len(versions), _READS_AT_ONCE):
+    # The first few are often all that is wanted, and are not worth the threads.
+    yield from map(read, versions[:_READS_IN_TURN])
+    for start in range(_READS_IN_TURN, len(versions), _READS_AT_ONCE):
         yield from each(read, versions[start : start + _READS_AT_ONCE], _READS_AT_ONCE)
 
 

@@ -152,11 +152,7 @@ def translated(fields: list[Json], path: Iterable[str], *, to_physical: bool) ->
     """A path through structs, from the names that users see to those in files, or back."""
     names = []
     for name in path:
-        field = next(
-            field
-            for field in fields
-            if physical_name(field, not to_physical).lower() == name.lower()
-        )
+        field = {physical_name(one, not to_physical).lower(): one for one in fields}[name.lower()]
         names.append(physical_name(field, to_physical))
         fields = field["type"].get("fields", []) if isinstance(field["type"], dict) else []
     return names
