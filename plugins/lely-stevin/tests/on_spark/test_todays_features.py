@@ -122,7 +122,8 @@ def test_spark_reads_a_backup_and_a_restore_of_a_table_with_many_features(spark,
     run = local.apply(clone=True, allow_destructive=True).run_id
     (backup,) = local.folder().parent.glob("t__deltaplan_backup_*")
     api.rollback(local.backend, "dev", run)
-    for table.name in (table.name, f"delta.`{backup}`"):
+    for folder in (local.folder(), backup):
+        table.name = f"delta.`{folder}`"
         table.sql("INSERT INTO {} VALUES (3, 'c')")
         assert table.sql("SELECT * FROM {} ORDER BY id") == [(1, "a"), (2, "b"), (3, "c")]
         assert table.sql("SELECT count(DISTINCT _metadata.row_id) FROM {}") == [(3,)]
