@@ -12,13 +12,12 @@ from lely.engine.doctor import Check, examine
 from lely.engine.observer import Observer
 from lely.engine.plan_files import read_plan, read_plan_or_result
 from lely.engine.projects import find_projects
-from lely.engine.records import Drift, Plan, ProjectInfo, Result, Status
+from lely.engine.records import Drift, Plan, ProjectInfo, Result, Status, save
 from lely.project import catalogue
 from lely.project.catalogue import PluginInfo
 from lely.project.loading import Project, check_files, load_project
 from lely.project.starter import write_starter
 from lely.render import Format, render
-from lely.toolkit.files import write_file
 
 __all__ = [
     "Check",
@@ -123,7 +122,7 @@ def plan(
     file = Path(output) if output else None
     new_plan = Command(**settings).plan(target, "destroy" if destroy else "apply", file, forbid)
     if file:
-        write_file(file, render(new_plan, "json"))
+        save(new_plan, file)
     return new_plan
 
 

@@ -129,11 +129,13 @@ def _plain(value: Any, what: str, depth: int = 0) -> Any:
         return value
     if depth > MAX_DEPTH:
         raise Unwritable(f"{what} is nested more than {MAX_DEPTH} levels deep")
-    if isinstance(value, Mapping):
-        for key in value:
+    if isinstance(value, (dict, Mapping)):
+        plain = {}
+        for key, item in value.items():
             if not isinstance(key, str) or key == "$secret":
                 raise Unwritable(f"{what} has the key {key!r}, which a plan file cannot hold")
-        return {key: _plain(item, what, depth + 1) for key, item in value.items()}
+            plain[key] = item if type(item) is str else _plain(item, what, depth + 1)
+        return plain
     if isinstance(value, list | tuple):
         return [_plain(item, what, depth + 1) for item in value]
     if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):

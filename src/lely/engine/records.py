@@ -4,13 +4,15 @@ import hashlib
 import json
 from dataclasses import fields
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from lely import __version__
 from lely.model import Change, Difference, Finding, Overview, StepPlan
-from lely.toolkit.commands import Problem, to_json
+from lely.toolkit.commands import Problem, compact_json, indented_json
+from lely.toolkit.files import write_file
 
 PLAN_FORMAT = 4
 RESULT_FORMAT = 1
@@ -256,7 +258,16 @@ _OPTIONAL_FIELDS = [field.name for field in fields(Change) if field.kw_only]
 
 
 def as_json(document: Document) -> str:
-    return to_json(as_data(document))
+    return f"{_encoded(document).decode()}\n"
+
+
+def save(document: Document, file: Path) -> None:
+    """As `as_json` gives it, without another copy of what may be a very long text."""
+    write_file(file, _encoded(document), b"\n")
+
+
+def _encoded(document: Document) -> bytes:
+    return indented_json(compact_json(as_data(document)))
 
 
 def as_data(document: Document) -> Any:

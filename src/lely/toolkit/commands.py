@@ -46,11 +46,19 @@ def to_json(document: Any) -> str:
     """Structs, dataclasses and plain data as indented JSON that is safe in a CI log."""
     # The hook is for subclasses of `str`, such as NumPy's, and raises TypeError for all else.
     data = msgspec.to_builtins(document, enc_hook=str.__str__)
+    return f"{indented_json(compact_json(data)).decode()}\n"
+
+
+def compact_json(data: Any) -> bytes:
+    return defuse_json(json.dumps(data)).encode()
+
+
+def indented_json(compact: bytes) -> bytes:
+    """A step of its own, so that the data of a large document can be freed before it."""
     try:
-        text = msgspec.json.format(json.dumps(data))  # many times faster than `indent=`
+        return msgspec.json.format(compact)  # many times faster than `indent=`
     except msgspec.DecodeError:  # it refuses a lone surrogate, which a file's name may hold
-        text = json.dumps(data, indent=2)
-    return defuse_json(text) + "\n"
+        return defuse_json(json.dumps(json.loads(compact), indent=2)).encode()
 
 
 def usual_exit_code(error: LelyError) -> int:

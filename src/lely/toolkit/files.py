@@ -33,20 +33,20 @@ def entries(folder: Path) -> list[Path]:
         raise _failed("read the folder", folder, error) from None
 
 
-def write_file(path: Path, content: str | bytes) -> None:
+def write_file(path: Path, content: str | bytes, end: bytes = b"") -> None:
     """Replace a file, or a link to one, atomically. A device or a pipe is written to."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     draft = path.parent / f".lely-{os.urandom(6).hex()}.tmp"
     try:
         if path.parent in (Path("/dev"), Path("/dev/fd")) or (path.exists() and not path.is_file()):
-            path.write_bytes(data)
+            path.write_bytes(data + end)
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:
                 if path.exists():
                     draft.chmod(path.stat().st_mode)
-                file.write(data)
+                file.writelines((data, end))
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

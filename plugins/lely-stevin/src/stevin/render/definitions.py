@@ -45,13 +45,17 @@ def sql_text(relation: Relation | None) -> tuple[str, str]:
 
 def column_text(column: Column, name: str = "") -> str:
     text = f"{name or column.name}  {column.type.sql()}{'' if column.nullable else ' not null'}"
-    return "  ".join([text, *(_field_text(*field) for field in _set_fields(column))])
+    for field, value in _set_fields(column):
+        text += f"  {_field_text(field, value)}"
+    return text
 
 
-def _set_fields(struct: Frozen) -> Iterator[tuple[str, Any]]:
-    for name, default in _defaults(type(struct)):
-        if (value := getattr(struct, name)) is not default and value not in (default, None, ()):
-            yield name, value
+def _set_fields(struct: Frozen) -> list[tuple[str, Any]]:
+    return [
+        (name, value)
+        for name, default in _defaults(type(struct))
+        if (value := getattr(struct, name)) != default and value not in (None, ())
+    ]
 
 
 @cache
