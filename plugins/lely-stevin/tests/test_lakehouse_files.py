@@ -86,6 +86,14 @@ def test_early_dates_in_the_legacy_calendar_are_not_rewritten(local, footer, day
         assert values(local) == [[day]]
 
 
+def test_a_time_finer_than_delta_holds_is_not_rewritten(local):
+    rows = pa.table({"id": ONE, "v": pa.array([1001], pa.timestamp("ns"))})
+    fields = [field("id", "integer"), field("v", "timestamp")]
+    logged_table(local.folder(), fields, [("a.parquet", rows, {})])
+    local.table(WIDE_ID, column("v", "timestamp"))
+    assert "would lose data" in refusal(local)
+
+
 def test_no_statistics_hide_a_nan(local):
     write_deltalake(local.folder(), pa.table({"id": pa.array([1, 2], "int32"), "v": [1, math.nan]}))
     local.table(WIDE_ID, column("v", "double"))

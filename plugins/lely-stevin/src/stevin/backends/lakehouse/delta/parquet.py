@@ -7,7 +7,6 @@ from typing import Any
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from lely.errors import Place
 from lely.toolkit.stores import Store
 from stevin.errors import BackendError
 
@@ -24,6 +23,5 @@ def parquet_file(store: Store, key: str) -> Iterator[Any]:
                 pre_buffer=False,
             )
     except (pa.ArrowException, OSError) as error:
-        reason = str(error).partition("\n")[0]
-        place = Place(store.at(key).location)
-        raise BackendError(f"this file cannot be read: {reason}", place=place) from None
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise BackendError(f"the file {key} cannot be read: {reason}") from None

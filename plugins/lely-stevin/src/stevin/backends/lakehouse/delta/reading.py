@@ -1,5 +1,6 @@
 """The rows of a table's files, a batch at a time."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -71,13 +72,12 @@ def _check_file(store: Store, add: Json, schema: TableSchema) -> None:
                 schema.conformed(pa.nulls(0, in_file.field(position).type), field["type"])
         for field, text in zip(schema.partition_fields, partition_of(add, schema), strict=True):
             parsed(text, field)
-        is_legacy = _has_legacy_calendar(file)
+        # Only the values show whether these are the same in Delta's calendar and microseconds.
+        is_doubtful = _has_legacy_calendar(file) or any("[ns" in str(f.type) for f in in_file)
     times = {
-        f.name.lower()
-        for f in schema.logical
-        if any(t in str(f.type) for t in ("date32", "timestamp["))
+        f.name.lower() for f in schema.logical if re.search(r"date32|timestamp\[", str(f.type))
     }
-    if is_legacy and times:
+    if is_doubtful and times:
         for _ in read_file(store, add, schema, times):
             pass
 
