@@ -44,10 +44,11 @@ def test_an_inherited_policy_is_shown_and_blocks_a_rewrite(remote, warehouse, pr
     having(remote, "int", 1)
     warehouse.sql("CREATE FUNCTION main.s.f() RETURNS BOOLEAN RETURN TRUE")
     warehouse.sql(
-        "CREATE POLICY eu ON SCHEMA main.s ROW FILTER main.s.f TO everyone EXCEPT hr FOR TABLES"
+        "CREATE POLICY eu ON SCHEMA main.s ROW FILTER main.s.f TO `account users` EXCEPT hr "
+        "FOR TABLES"
     )
     shown = project.run("stevin", "access", "main.s.t").out
-    assert "policy eu: row filter on main.s by main.s.f to everyone except hr" in shown
+    assert "policy eu: row filter on main.s by main.s.f to account users except hr" in shown
     remote.table(ID, column("v", "string"))
     plan = api.plan_from_json(api.plan_to_json(remote.plan()))
     assert plan.tables[0].facts.policies[0].excepted == ("hr",)

@@ -45,15 +45,16 @@ def refusing(start):
 def test_databricks_never_copies_through_a_mask_filter_or_policy(
     remote, warehouse, protection, copy
 ):
-    remote.write("hide.yml", SPECS["hide.yml"])
     having(remote, "int", "1")
+    warehouse.sql("CREATE FUNCTION main.s.zero(v INT) RETURNS INT RETURN 0")
+    warehouse.sql("CREATE FUNCTION main.s.nobody() RETURNS BOOLEAN RETURN FALSE")
     if protection == "mask":
-        warehouse.sql("ALTER TABLE main.s.t ALTER COLUMN id SET MASK main.s.hide")
+        warehouse.sql("ALTER TABLE main.s.t ALTER COLUMN v SET MASK main.s.zero")
     elif protection == "filter":
-        warehouse.sql("ALTER TABLE main.s.t SET ROW FILTER main.s.hide ON (id)")
+        warehouse.sql("ALTER TABLE main.s.t SET ROW FILTER main.s.nobody ON ()")
     elif protection == "policy":
         warehouse.sql(
-            "CREATE POLICY eu_only ON TABLE main.s.t ROW FILTER main.s.hide "
+            "CREATE POLICY eu_only ON TABLE main.s.t ROW FILTER main.s.nobody "
             "TO `account users` FOR TABLES"
         )
     else:

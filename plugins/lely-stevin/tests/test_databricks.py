@@ -37,7 +37,7 @@ def test_a_plan_without_changes_costs_the_same_for_any_number_of_tables(remote, 
     warehouse.statements.clear()
     warehouse.page_size, warehouse.chunk_rows, warehouse.pending_polls = 7, 6, 1
     assert remote.plan().empty
-    assert len(warehouse.statements) == 8
+    assert len(warehouse.statements) == 10
 
     warehouse.pending_polls = 0
     warehouse.sql("ALTER TABLE main.s.t3 SET TAGS ('a' = 'c')")
@@ -154,7 +154,7 @@ def test_objects_are_applied_at_once_and_history_is_batched(remote, warehouse):
     warehouse.latency, warehouse.most_at_once = 0.02, 0
     api.apply(plan, api.connect(*remote.opened()[:2], env=remote.env, parallel=4))
     assert 1 < warehouse.most_at_once <= 4
-    assert len([sql for sql in warehouse.writes if "`meta`" in sql]) == 10
+    assert len([sql for sql in warehouse.writes if "`meta`" in sql]) == 11
     assert len(warehouse.engine.rows("main.meta.steps")) == 31
     assert [c.name for c in warehouse.engine.objects["main.meta.steps"].columns] == (
         [

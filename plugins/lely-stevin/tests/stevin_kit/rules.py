@@ -151,6 +151,10 @@ def _check_protection(table, objects):
     masks = [column.mask for column in table.columns if column.mask]
     for call in filter(None, (table.row_filter, *masks)):
         require(f"function:{call.function}" in objects, "ROUTINE_NOT_FOUND", call.function)
+    for column in table.columns:  # docs.databricks.com/aws/en/tables/row-and-column-filters
+        sources = [table.find(path[:1]) for path in paths_in(column.generated or "")]
+        masked = any(source and source.mask for source in sources)
+        require(not masked, "COLUMN_MASKS_FEATURE_NOT_SUPPORTED.GENERATED_COLUMN")
     if table.checks:
         require(not masks, "COLUMN_MASKS_FEATURE_NOT_SUPPORTED.CHECK_CONSTRAINT")
         require(not table.row_filter, "ROW_LEVEL_SECURITY_FEATURE_NOT_SUPPORTED.CHECK_CONSTRAINT")

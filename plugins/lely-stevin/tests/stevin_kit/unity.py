@@ -19,7 +19,7 @@ from stevin_kit import (
 )
 from stevin_kit.alterations import Alteration
 from stevin_kit.securables import Securable, key_of, principal, read_name
-from stevin_kit.sql_reader import Reader, Unknown, require
+from stevin_kit.sql_reader import Reader, SqlError, Unknown, require
 
 USER = "dev@example.com"
 #: The group that owns the metastore.
@@ -148,9 +148,19 @@ class Unity:
 
     def do_begin(self, reader):
         """Not atomic: what ran before a failure stays (L/control-flow/compound-stmt)."""
-        while not reader.accept("END"):
-            self._statement(reader)
-            reader.expect(";")
+        handler = []
+        if reader.accept("DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN"):
+            while not reader.accept("RESIGNAL ; END ;"):
+                handler.append(reader.until())
+                reader.expect(";")
+        try:
+            while not reader.accept("END"):
+                self._statement(reader)
+                reader.expect(";")
+        except SqlError:
+            for statement in handler:
+                self.execute(statement)
+            raise
 
     def do_create(self, reader):
         replaces = reader.accept("OR REPLACE", "OR REFRESH")
@@ -226,7 +236,8 @@ class Unity:
         self.need("MANAGE", old)
         new = old.copy()
         if words == "VIEW" and old.kind == "view" and reader.accept("AS"):
-            new.columns = []
+            # Whether the binding stays is not known, so the stand-in takes the worse case.
+            new.columns, _ = [], new.properties.pop("view.schemaMode", None)
             creations.define_view(self, reader, new)
             return
         rows = self.rows(old.name) if old.kind == "table" else []

@@ -43,6 +43,11 @@ class Warehouse(Workspace):
         self.pending_polls = 0
         #: By table: its `downstreams`, as the lineage API gives them. None answers 403.
         self.lineage = {}
+        #: The ids of the pipelines that someone wrote, and that no SQL statement made.
+        self.declared_pipelines = set()
+        self.state = "RUNNING"
+        #: Called with each successful answer that has rows. It may change it.
+        self.edit_result = lambda answer: None
         self._results, self._ids, self._at_once = {}, count(), 0
         self._lock = threading.RLock()
 
@@ -139,6 +144,7 @@ class Warehouse(Workspace):
                 "truncated": False,
             }
             answer["result"] = self.chunk(request, own_id, "0")
+            self.edit_result(answer)
         return answer
 
     @route("GET", STATEMENTS + r"/(\w+)/result/chunks/(\d+)")
@@ -178,6 +184,29 @@ class Warehouse(Workspace):
             for who, held in securable.grants.items()
         ]
         return self._page(request, "privilege_assignments", assignments)
+
+    @route("GET", "/api/2.0/sql/warehouses/([^/]+)")
+    def get_warehouse(self, request, name):
+        return {"id": name, "state": self.state}
+
+    @route("GET", "/api/2.0/pipelines/([^/]+)")
+    def get_pipeline(self, request, pipeline):
+        libraries = [{"notebook": {"path": "/gold"}}] * (pipeline in self.declared_pipelines)
+        return {"pipeline_id": pipeline, "spec": {"libraries": libraries} if libraries else {}}
+
+    @route("GET", "/api/2.1/tag-policies")
+    def list_governed_tags(self, request):
+        tags = [
+            {"tag_key": key, "values": [{"name": value} for value in values]}
+            for key, values in self.engine.governed_tags.items()
+        ]
+        return self._page(request, "tag_policies", tags)
+
+    @route("GET", UNITY + "/tables/([^/]+)")
+    def get_table(self, request, name):
+        if not (table := self.engine.objects.get(name)):
+            return Reply(404, {"error_code": "TABLE_DOES_NOT_EXIST", "message": "no such table"})
+        return descriptions.table_info(table)
 
     @route("GET", UNITY + "/metastore_summary")
     def get_metastore(self, request):

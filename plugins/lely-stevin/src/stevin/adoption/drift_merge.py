@@ -6,16 +6,24 @@ from typing import Any
 from msgspec.structs import replace
 
 from stevin.adoption.schema_import import as_spec
-from stevin.model import NO_MASK, NO_ROW_FILTER, Check, Constraint, Function, Relation, Table, View
+from stevin.model import NO_MASK, NO_ROW_FILTER, Check, Constraint, Relation, Table, View
+from stevin.model.kinds import KINDS
+from stevin.model.relations import MaterializedView
 from stevin.model.sqltext import same_expression
 from stevin.model.types import Column, Columns, by_name, counterpart, folded
 from stevin.planning import differ
+from stevin.planning.definitions import completed, is_redefined
 from stevin.planning.desired_state import same_key
+
+_DEFINITION = (
+    *("query", "column_names", "schema_binding", "default_catalog", "default_schema"),
+    *("parameters", "returns", "returns_table", "body", "deterministic", "data_access"),
+)
 
 
 def adopted(spec: Relation, live: Relation, not_managed: Collection[str]) -> Relation:
     found, governed = as_spec(live, not_managed), getattr(spec, "governed", False)
-    clears_comment = spec.kind in ("table", "view", "function") and not governed
+    clears_comment = not (KINDS[spec.kind].keeps_comment or governed)
     named = {**spec.grants, **(live.grants if spec.grants_complete else {})}
     values: dict[str, Any] = {
         "comment": found.comment if spec.comment or clears_comment else None,
@@ -25,12 +33,20 @@ def adopted(spec: Relation, live: Relation, not_managed: Collection[str]) -> Rel
     }
     if isinstance(spec, Table | View) and isinstance(live, Table | View):
         values["properties"] = _labels(spec.properties, live.properties)
-    if differ.is_redefined(spec, live):
-        fields = ("parameters", "returns", "body") if isinstance(spec, Function) else ("query",)
-        values |= {name: getattr(live, name) for name in fields}
-    if isinstance(spec, Table) and isinstance(found, Table):
+    if is_redefined(completed(spec, live), live):
+        values |= {name: getattr(found, name) for name in _DEFINITION if hasattr(found, name)}
+    if isinstance(spec, View) and isinstance(live, View):
+        values["columns"] = _governed(spec, live)
+    if isinstance(spec, Table) and isinstance(found, Table) and isinstance(live, Table):
         values["row_filter"] = _call(spec.row_filter, found.row_filter, NO_ROW_FILTER)
-        values |= {"columns": _governed(spec, found)} if governed else _shape(spec, found)
+        if governed:
+            values["columns"] = _governed(spec, live)
+        elif isinstance(spec, MaterializedView) and isinstance(live, MaterializedView):
+            values |= _shape(spec, replace(found, columns=live.columns))
+            values["schedule"] = spec.schedule and live.schedule
+            values |= {} if spec.has_column_list else {"columns": _governed(spec, live)}
+        else:
+            values |= _shape(spec, found)
     return replace(spec, **values)
 
 
@@ -96,7 +112,7 @@ def _marked(said: Column, live: Column) -> Column:
     )
 
 
-def _governed(spec: Table, live: Table) -> Columns:
+def _governed(spec: Table | View, live: Table | View) -> Columns:
     there = by_name(live.columns)
     return tuple(
         replace(_marked(column, old), comment=column.comment and old.comment)

@@ -13,8 +13,17 @@ from stevin.backends.protocol import Backend
 from stevin.errors import BackendError
 from stevin.model import Column, Function, Live, Relation, Schema, Snapshot, Table, Volume, state
 from stevin.model.plans import Settings
-from stevin.model.relations import Catalog, Check
-from stevin.model.types import VOID
+from stevin.model.properties import is_users
+from stevin.model.relations import (
+    MANUAL,
+    Catalog,
+    Check,
+    MaterializedView,
+    MetricView,
+    StreamingTable,
+    View,
+)
+from stevin.model.types import VOID, Columns
 from stevin.planning import planner
 from stevin.planning.ownership import owners_in
 from stevin.specs.loader import (
@@ -22,6 +31,7 @@ from stevin.specs.loader import (
 )
 from stevin.specs.project import Project, Target
 from stevin.specs.unmanaged_keys import without_aspects
+from stevin.sql.queries import has_short_names
 
 _NOT_IMPORTED = (state.MARKS, "delta.feature.")
 #: Databricks gives these to every new table.
@@ -88,6 +98,10 @@ def _write_specs(specs: SpecFolder, backend: Backend, schema: str) -> None:
             continue
         if why := _not_ours(live, owners.get(key)):
             specs.result.skipped[key] = why
+        elif live.facts.made_by_pipeline or isinstance(live.relation, StreamingTable):
+            assert isinstance(live.relation, Table)
+            governing = without_aspects(_governing(live.relation), project.not_managed)
+            specs.add(governing, check_plans_only_a_claim)
         else:
             specs.add(as_spec(live.relation, project.not_managed), check_plans_only_a_claim)
 
@@ -101,6 +115,11 @@ def _read_whole(backend: Backend, schema: str) -> Snapshot:
     if schema not in found:
         hint = did_you_mean(schema, (key for key in found if key.count(".") == 1))
         raise LelyError(f"there is no schema {schema}, or you may not see it", suggestion=hint)
+
+    if found[schema].facts.contents_unread:
+        raise LelyError(
+            f"the tables of {schema} cannot be listed", suggestion="That takes USE SCHEMA on it."
+        )
 
     def inspected(live: Live) -> Live:
         try:
@@ -118,8 +137,8 @@ def _not_ours(live: Live, owner: str | None) -> str | None:
     name = live.relation.name
     if owner:
         return f"it belongs to {owner}"
-    if "__deltaplan_" in name or ".__materialization_" in name:
-        return "it is a backup, or a pipeline's own table"
+    if "__deltaplan_" in name:
+        return "it is a backup"
     return next(iter(live.facts.unmodelled), None)
 
 
@@ -130,7 +149,9 @@ def as_spec(live: Relation, not_managed: Collection[str]) -> Relation:
         values["properties"] = {
             key: value
             for key, value in properties.items()
-            if not key.startswith(_NOT_IMPORTED) and _USUAL_PROPERTIES.get(key) != value
+            if is_users(key)
+            and not key.startswith(_NOT_IMPORTED)
+            and _USUAL_PROPERTIES.get(key) != value
         }
     if isinstance(live, Table):
         values["columns"] = tuple(map(_sayable, live.columns))
@@ -141,7 +162,50 @@ def as_spec(live: Relation, not_managed: Collection[str]) -> Relation:
             for c in live.constraints
             if c.name != state.NOT_NULL_BRIDGE
         )
+    if isinstance(live, MaterializedView):
+        values["schedule"] = None if live.schedule == MANUAL else live.schedule
+        if not (live.constraints or any(column.mask for column in live.columns)):
+            values["columns"] = _described(live.columns)
+    if isinstance(live, View):
+        values |= _view(live)
+    if isinstance(live, Function):  # the engine derives the traits, but for these two
+        values["deterministic"] = False if live.deterministic is False else None
+        values["data_access"] = None if live.data_access == "contains_sql" else live.data_access
     return without_aspects(replace(live, **values), not_managed)
+
+
+def _view(view: View) -> dict[str, Any]:
+    values = {
+        "columns": _described(view.columns),
+        "column_names": view.column_names or None,
+        "schema_binding": None if view.schema_binding == "compensation" else view.schema_binding,
+    }
+    if isinstance(view, MetricView):  # its definition has the comments
+        values["columns"] = _described(tuple(replace(c, comment=None) for c in view.columns))
+    if view.default_catalog and not has_short_names(view.query):
+        values |= {"default_catalog": None, "default_schema": None}
+    return values
+
+
+def _described(columns: Columns) -> Columns:
+    """Those that a spec has something to say of, without their types."""
+    return tuple(
+        Column(c.name, VOID, comment=c.comment, tags=c.tags, mask=c.mask)
+        for c in columns
+        if c.comment or c.tags or c.mask
+    )
+
+
+def _governing(table: Table) -> Table:
+    """For what a pipeline defines. Its comments are left to the pipeline too."""
+    return type(table)(
+        name=table.name,
+        columns=_described(tuple(replace(column, comment=None) for column in table.columns)),
+        row_filter=table.row_filter,
+        tags=table.tags,
+        grants=table.grants,
+        governed=True,
+    )
 
 
 def _sayable(it: Column, in_collection: bool = False) -> Column:

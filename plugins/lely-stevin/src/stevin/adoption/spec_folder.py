@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 from lely.errors import LelyError, UsageError
 from lely.toolkit.files import read_bytes, shown, write_file
-from stevin.adoption.sql_writer import sql_text
+from stevin.adoption.sql_writer import sql_can_say, sql_text
 from stevin.model import Relation
 from stevin.specs import lint
 from stevin.specs.loader import CONFIG_FILES, parse_specs, spec_files
@@ -102,7 +102,8 @@ class SpecFolder:
         own = f"_{relation.kind}" if is_container else _stem(relation.name.rpartition(".")[2])
         typed = f"{own}.{relation.kind}"
         stems = chain((own, typed), (f"{typed}.{number}" for number in count(2)))
-        paths = (folder / f"{stem}.{'sql' if self.format == 'sql' else 'yml'}" for stem in stems)
+        ending = "sql" if self.format == "sql" and sql_can_say(relation) else "yml"
+        paths = (folder / f"{stem}.{ending}" for stem in stems)
         return next(p for p in paths if p not in self._taken and p.name not in CONFIG_FILES)
 
     def _folder(self, relation: Relation) -> Path:

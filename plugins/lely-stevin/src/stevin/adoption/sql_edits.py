@@ -83,7 +83,7 @@ def _with_edits(
 
 def _in_create(cursor: Cursor, old: Relation, new: Relation) -> Iterator[_Edit]:
     ddl.read_head(cursor)
-    if isinstance(old, Table) and isinstance(new, Table):
+    if isinstance(old, Table) and isinstance(new, Table) and new.kind == "table":
         yield from _in_brackets(cursor, new)
         options = DATABRICKS.table_options(replace(new, constraints=()))
         if options != DATABRICKS.table_options(replace(old, constraints=())) or (
@@ -91,7 +91,9 @@ def _in_create(cursor: Cursor, old: Relation, new: Relation) -> Iterator[_Edit]:
         ):
             row_filter = f" WITH {row_filter_sql(new.row_filter)}" if new.row_filter else ""
             yield _rest(cursor, f" {options}{row_filter}")
-    elif isinstance(new, View | Function) and DATABRICKS.create(old) != DATABRICKS.create(new):
+    elif isinstance(new, Table | View | Function) and DATABRICKS.create(old) != DATABRICKS.create(
+        new
+    ):
         ddl.read_head(fresh := Cursor(DATABRICKS.create(new)))
         yield _rest(cursor, fresh.text[fresh.done_up_to :])
     elif old.comment != new.comment:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from stevin.model import operations as op
-from stevin.model.relations import Relation, Table
+from stevin.model.relations import Relation
 from stevin.planning import differ
 from stevin.specs.yaml_writer import Spelling
 from stevin.sql import ddl
@@ -11,10 +11,16 @@ from stevin.sql.dialects.databricks import DATABRICKS
 
 #: What a SQL spec can say after its CREATE.
 _AMENDING = (op.SetTags, op.Grant, op.AddConstraint, op.SetOwner)
+_OF_QUERIES = (op.SetColumnComments, op.SetSchedule)
+
+
+def sql_can_say(relation: Relation) -> bool:
+    """A SQL spec defines its object, and has the short names in its query written out."""
+    return not (getattr(relation, "governed", False) or getattr(relation, "default_catalog", None))
 
 
 def sql_text(relation: Relation, spelling: Spelling) -> str:
-    bare = replace(relation, constraints=()) if isinstance(relation, Table) else relation
+    bare = replace(relation, constraints=()) if relation.kind == "table" else relation
     script = f"{DATABRICKS.create(bare)};\n"
     text = spelling.sql(script + amendments(relation, ddl.read_object(script)))
     if relation.kind == "schema" and spelling.variable:  # its name has only two parts
@@ -29,4 +35,5 @@ def amendments(wanted: Relation, said: Relation) -> str:
         f"{DATABRICKS.statement(wanted.ref, operation)};\n"
         for operation in operations
         if isinstance(operation, _AMENDING)
+        or (wanted.kind != "table" and isinstance(operation, _OF_QUERIES))
     )

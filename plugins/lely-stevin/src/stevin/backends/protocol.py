@@ -52,6 +52,15 @@ class StepRecord(Frozen, frozen=True):
     delta_version_before: int | None = None
 
 
+class LineageReader(Frozen, frozen=True):
+    """Something that a catalog's lineage has seen read a table, such as a job."""
+
+    kind: str
+    name: str
+    #: Those that it read, where that is known.
+    columns: tuple[str, ...] = ()
+
+
 class History(Protocol):
     """The lock on a target, and the record of its runs."""
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from stevin.errors import BackendError
 from stevin.model import operations as op
-from stevin.model.relations import Check, Constraint, Relation, Table
+from stevin.model.relations import Check, Constraint, Relation, Table, View
 from stevin.model.state import DONE, migration_mark, properties_of
-from stevin.model.types import Column, Columns, Path, altered, find, folded, within
+from stevin.model.types import VOID, Column, Columns, Path, altered, find, folded, within
 
 R = TypeVar("R", bound=Relation)
 
@@ -83,6 +83,11 @@ def _changed(relation: Relation, operation: op.Operation) -> Mapping[str, object
             return _holding(relation, who, {*relation.grants.get(who, ())} - {*privileges})
         case op.SetOwner(owner):
             return {"owner": owner}
+        case op.SetSchedule(schedule):
+            return {"schedule": schedule}
+        case op.SetColumnComments(comments) if isinstance(relation, View):
+            columns = _listing(relation, [path[0] for path, _ in comments])
+            return {"columns": _commented(columns, {folded(path): text for path, text in comments})}
         case _:
             return _changed_table(_table(relation), operation)
 
@@ -92,8 +97,9 @@ def _changed_table(table: Table, operation: op.OnTable) -> Mapping[str, object]:
     match operation:
         case op.SetRowFilter(row_filter):
             return {"row_filter": row_filter}
-        case op.ClusterBy(keys, auto):
-            return {"cluster_by": keys, "cluster_auto": auto}
+        case op.ClusterBy(keys, auto, converts):
+            partitioned_by = () if converts else table.partitioned_by
+            return {"cluster_by": keys, "cluster_auto": auto, "partitioned_by": partitioned_by}
         case op.AddConstraint(constraint):
             return {"constraints": in_order((*table.constraints, constraint))}
         case op.DropConstraint(constraint):
@@ -134,8 +140,16 @@ def _table(relation: Relation) -> Table:
     return relation
 
 
+def _listing(relation: Relation, names: Iterable[str]) -> Columns:
+    """Its columns. Those of a view may be only the ones that something was said of."""
+    if not isinstance(relation, View):
+        return _table(relation).columns
+    new = (Column(name, VOID) for name in names if not find(relation.columns, (name,)))
+    return (*relation.columns, *new)
+
+
 def _column(relation: Relation, name: str) -> Column:
-    if not (column := find(_table(relation).columns, (name,))):
+    if not (column := find(_listing(relation, [name]), (name,))):
         raise BackendError(f"{relation.name} has no column {name}")
     return column
 
@@ -149,7 +163,7 @@ def _tagged(
 ) -> Mapping[str, object]:
     if column is None:
         return {"tags": tags}
-    return {"columns": altered(_table(relation).columns, (column,), tags=tags)}
+    return {"columns": altered(_listing(relation, [column]), (column,), tags=tags)}
 
 
 def _commented(columns: Columns, comments: Mapping[Path, str | None], above: Path = ()) -> Columns:

@@ -4,7 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-Kind: TypeAlias = Literal["catalog", "schema", "table", "view", "function", "volume"]
+Kind: TypeAlias = Literal[
+    "catalog",
+    "schema",
+    "table",
+    "view",
+    "materialized_view",
+    "metric_view",
+    "streaming_table",
+    "function",
+    "volume",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +36,13 @@ KINDS: Mapping[Kind, Traits] = {
     "schema": Traits(is_container=True, keeps_comment=True),
     "table": Traits(has_rows=True),
     "view": Traits(has_rows=True, reads_tables=True),
+    "materialized_view": Traits(has_rows=True, reads_tables=True),
+    "metric_view": Traits(has_rows=True, reads_tables=True, keeps_comment=True),
+    "streaming_table": Traits(has_rows=True, reads_tables=True, keeps_comment=True),
     "function": Traits(has_own_namespace=True),
     "volume": Traits(has_own_namespace=True, keeps_comment=True),
 }
+
+
+def in_words(kind: str) -> str:
+    return kind.replace("_", " ")

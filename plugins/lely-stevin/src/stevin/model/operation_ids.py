@@ -31,6 +31,8 @@ def _subjects(operation: op.Operation) -> Iterable[str]:
             return ()
         case op.SetOwner() | op.SetRowFilter() | op.ClusterBy() | op.LoadSeed() | op.Clone():
             return ()
+        case op.SetSchedule():
+            return ()
         case op.SetProperties(keys) | op.UnsetProperties(keys):
             return [key for key in keys if not is_bookkeeping_mark(key)] or keys
         case op.SetTags(column) | op.UnsetTags(column):

@@ -3,7 +3,15 @@
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from stevin.model.relations import Constraint, Function, Relation, RowFilter, Table, View
+from stevin.model.relations import (
+    Constraint,
+    Function,
+    MaterializedView,
+    Relation,
+    RowFilter,
+    Table,
+    View,
+)
 from stevin.model.types import Column, DataType, Frozen, Mask, Path
 
 
@@ -26,7 +34,7 @@ class Rename(_Operation, frozen=True):
 class Redefine(_Operation, frozen=True):
     """A new query or body. Grants, tags and the owner stay, and `relation` holds them."""
 
-    relation: View | Function
+    relation: View | MaterializedView | Function
 
 
 class SetComment(_Operation, frozen=True):
@@ -81,6 +89,8 @@ class DropColumns(_Operation, frozen=True):
     paths: tuple[Path, ...]
     #: No row may meet this condition: it finds those that are yet to be filled from the columns.
     unless: str | None = None
+    #: By column: its tags. Databricks drops no column that has a governed one.
+    tags: Mapping[str, Mapping[str, str | None]] = {}
 
 
 class RenameColumn(_Operation, frozen=True):
@@ -122,6 +132,15 @@ class MoveColumn(_Operation, frozen=True):
 class ClusterBy(_Operation, frozen=True):
     columns: tuple[str, ...]
     auto: bool = False
+    #: The table is partitioned, and is converted in place.
+    replaces_partitioning: bool = False
+
+
+class SetSchedule(_Operation, frozen=True):
+    """Each is as Databricks prints it, such as `EVERY 1 HOURS` or `MANUAL`."""
+
+    schedule: str
+    previous: str
 
 
 class AddConstraint(_Operation, frozen=True):
@@ -183,6 +202,8 @@ class LoadSeed(_Operation, frozen=True):
 
 class Clone(_Operation, frozen=True):
     to: str
+    #: On Databricks, an external table or a shallow clone can have no managed shallow clone.
+    deep: bool = False
 
 
 class RunSql(_Operation, frozen=True):
@@ -222,6 +243,7 @@ Operation: TypeAlias = (
     | Grant
     | Revoke
     | SetOwner
+    | SetSchedule
     | OnTable
     | Backfill
     | Migrate

@@ -4,7 +4,15 @@ from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from lely.errors import ConfigError
-from stevin.model.relations import Function, Ref, Relation, Table, View
+from stevin.model.relations import (
+    Function,
+    MaterializedView,
+    MetricView,
+    Ref,
+    Relation,
+    Table,
+    View,
+)
 from stevin.model.sqltext import names_in
 
 
@@ -17,7 +25,7 @@ class Cycle(ConfigError):
 def depths(objects: Mapping[str, Relation]) -> dict[str, int]:
     """By key: 1 for an object that needs none of the others, 2 for one that needs only those…"""
     needs = {
-        key: {n for n in _named(it) if n in objects and n != key} for key, it in objects.items()
+        key: {n for n in named_by(it) if n in objects and n != key} for key, it in objects.items()
     }
     found: dict[str, int] = {}
     try:
@@ -28,7 +36,7 @@ def depths(objects: Mapping[str, Relation]) -> dict[str, int]:
     return found
 
 
-def _named(relation: Relation) -> Iterator[str]:
+def named_by(relation: Relation) -> Iterator[str]:
     """The keys of what it may need. Foreign keys are added after all else, and need no order."""
     yield relation.ref.parent
     yield relation.name.partition(".")[0]
@@ -38,6 +46,9 @@ def _named(relation: Relation) -> Iterator[str]:
             if call:
                 yield Ref("function", call.function).key
         texts = [relation.hooks.before, *(column.using for column in relation.columns)]
+        texts += [relation.query] if isinstance(relation, MaterializedView) else []
+    elif isinstance(relation, MetricView):  # by line, since a quote in YAML need not be closed
+        texts = [*relation.query.splitlines()]
     elif isinstance(relation, View | Function):
         texts = [relation.query if isinstance(relation, View) else relation.body]
     for text in filter(None, texts):

@@ -7,6 +7,7 @@ from typing import Any
 from lely.errors import did_you_mean
 from stevin.model.sqltext import Cursor, SqlSyntaxError
 from stevin.model.types import (
+    ANY_SRID,
     NUMBERS,
     TEXTS,
     TIMES,
@@ -68,7 +69,11 @@ def read_type(cursor: Cursor, depth: int = 0) -> DataType:
         return kind(*inner)
     if not cursor.next.is_name:
         raise cursor.error("a type")
+    if cursor.accept("INTERVAL"):
+        return _interval(cursor)
     name = cursor.name().lower()
+    if name in ("geography", "geometry") and cursor.accept("( ANY )"):
+        return Scalar(name, ANY_SRID)
     name = _ALIASES.get(name, name)
     if name not in SCALARS:
         raise SqlSyntaxError(f"unknown type '{name}'. {did_you_mean(name, SCALARS) or ''}", start)
@@ -81,6 +86,15 @@ def read_type(cursor: Cursor, depth: int = 0) -> DataType:
     if collation and not (collation.isascii() and collation.isidentifier()):
         raise SqlSyntaxError(f"'{collation}' is no collation", start)
     return Scalar(name, *size, collation=None if collation == "UTF8_BINARY" else collation)
+
+
+def _interval(cursor: Cursor) -> Scalar:
+    for units in (("YEAR", "MONTH"), ("DAY", "HOUR", "MINUTE", "SECOND")):
+        for at, first in enumerate(units):
+            if cursor.accept(first):
+                last = [f"TO {unit}" for unit in units[at + 1 :] if cursor.accept(f"TO {unit}")]
+                return Scalar(" ".join(["INTERVAL", first, *last]).lower())
+    raise cursor.error("the interval's units, such as DAY TO SECOND")
 
 
 def _broken_size_rule(name: str, size: tuple[int, ...]) -> str | None:

@@ -24,7 +24,7 @@ Aspect: TypeAlias = Literal[
 
 @dataclass(frozen=True)
 class Abilities:
-    """How a back end differs from Databricks, whose values are the defaults."""
+    """What a back end can do. The first five defaults are those of Databricks."""
 
     widens_in_place: bool = True
     #: Whether a table feature has to be switched on in a step of its own. Column mapping has.
@@ -37,6 +37,10 @@ class Abilities:
     #: Whether one commit can hold rows and marks together, and is made only on the definition
     #: that was planned. Otherwise the executor checks and marks in statements of their own.
     commits_atomically: bool = False
+    #: Whether a partitioned table can become a clustered one without a rewrite.
+    clusters_partitions_in_place: bool = False
+    #: Whether no two keys in a schema may have the same name.
+    has_unique_key_names: bool = False
     #: Why the operation cannot be carried out, if it cannot.
     objection: Verdict = lambda relation, operation, facts: None
     #: What a reviewer should know of it here, such as that it is recorded and not enforced.

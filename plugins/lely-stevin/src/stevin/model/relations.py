@@ -1,14 +1,16 @@
 """Catalogs, schemas and what they hold. The same classes say what is wanted and what is there."""
 
+import difflib
 import hashlib
+import re
 from collections.abc import Mapping
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import msgspec
 
-from stevin.model.kinds import KINDS
+from stevin.model.kinds import KINDS, in_words
 from stevin.model.kinds import Kind as Kind
-from stevin.model.types import Columns, DataType, Frozen
+from stevin.model.types import VOID, Columns, DataType, Frozen
 
 
 class Check(Frozen, frozen=True, tag="check", tag_field="kind"):
@@ -151,25 +153,56 @@ class Volume(Securable, frozen=True, kw_only=True, tag="volume"):
 class Parameter(Frozen, frozen=True):
     name: str
     type: DataType
+    #: In a spec, None keeps the live one, and so does no comment.
+    default: str | None = None
+    comment: str | None = None
+
+
+#: In a spec: the parameter must have no default.
+NO_DEFAULT = ""
+#: The schedule of a materialized view that has none.
+MANUAL = "MANUAL"
+DataAccess: TypeAlias = Literal["contains_sql", "reads_sql_data"]
+SchemaMode: TypeAlias = Literal["binding", "compensation", "type_evolution", "evolution"]
 
 
 class Function(Securable, frozen=True, kw_only=True, tag="function"):
     kind = "function"
     parameters: tuple[Parameter, ...] = ()
+    #: VOID leaves it to the engine. For a table, a struct of its columns.
     returns: DataType
+    returns_table: bool = False
     body: str
+    #: None leaves these to the engine.
+    deterministic: bool | None = None
+    data_access: DataAccess | None = None
 
 
 class View(Securable, frozen=True, kw_only=True, tag="view"):
-    kind = "view"
+    kind: ClassVar[Kind] = "view"
     query: str
     properties: Mapping[str, str | None] = {}
-    #: In a spec: another tool makes this view. Only tags and access are ours.
+    #: The comments and tags of its columns, by name. They have no types, and need not be all.
+    columns: Columns = ()
+    #: The list after its name, which renames the query's columns by position. In a spec, None
+    #: keeps this and the next three as they are.
+    column_names: tuple[str, ...] | None = None
+    schema_binding: SchemaMode | None = None
+    #: Where the short names in its query are looked up.
+    default_catalog: str | None = None
+    default_schema: str | None = None
+    #: In a spec: another tool makes this view. Only comments, tags and access are ours.
     governed: bool = False
 
 
+class MetricView(View, frozen=True, kw_only=True, tag="metric_view"):
+    """Its `query` is its definition in YAML."""
+
+    kind = "metric_view"
+
+
 class Table(Securable, frozen=True, kw_only=True, tag="table"):
-    kind = "table"
+    kind: ClassVar[Kind] = "table"
     columns: Columns = ()
     cluster_by: tuple[str, ...] = ()
     cluster_auto: bool = False
@@ -220,20 +253,55 @@ class Table(Securable, frozen=True, kw_only=True, tag="table"):
         return bool(self.row_filter or any(column.mask for column in self.columns))
 
 
-Relation: TypeAlias = Catalog | Schema | Table | View | Function | Volume
+class MaterializedView(Table, frozen=True, kw_only=True, tag="materialized_view"):
+    """Its columns are either all of them, with types, or some, with only comments and tags."""
 
-_EVERYWHERE = ("ALL PRIVILEGES", "MANAGE")
+    kind = "materialized_view"
+    query: str = ""
+    #: As Databricks prints it, such as `EVERY 1 HOURS`. In a spec, None keeps the live one.
+    schedule: str | None = None
+
+    @property
+    def has_column_list(self) -> bool:
+        return bool(self.columns) and all(column.type != VOID for column in self.columns)
+
+
+class StreamingTable(Table, frozen=True, kw_only=True, tag="streaming_table"):
+    """A pipeline makes it, so its spec is always `governed`."""
+
+    kind = "streaming_table"
+
+
+Relation: TypeAlias = (
+    Catalog
+    | Schema
+    | Table
+    | View
+    | MaterializedView
+    | MetricView
+    | StreamingTable
+    | Function
+    | Volume
+)
+
+_TYPO_LIKENESS = 0.82
+_EVERYWHERE = ("ALL PRIVILEGES", "MANAGE", "READ METADATA")
 _ON_TABLES = (*_EVERYWHERE, "SELECT", "MODIFY", "APPLY TAG")
 _ON_SCHEMAS = (
     *_ON_TABLES,
     *("USE SCHEMA", "EXECUTE", "REFRESH", "READ VOLUME", "WRITE VOLUME", "EXTERNAL USE SCHEMA"),
     *(f"CREATE {what}" for what in ("TABLE", "FUNCTION", "VOLUME", "MATERIALIZED VIEW", "MODEL")),
+    *("CREATE FEATURE", "READ FEATURE"),
 )
+#: Those that we know of. Databricks adds to them, so see `privilege_problem`.
 PRIVILEGES: Mapping[Kind, tuple[str, ...]] = {
     "catalog": (*_ON_SCHEMAS, "USE CATALOG", "CREATE SCHEMA", "BROWSE"),
     "schema": _ON_SCHEMAS,
     "table": _ON_TABLES,
     "view": _ON_TABLES,
+    "materialized_view": (*_ON_TABLES, "REFRESH"),
+    "metric_view": _ON_TABLES,
+    "streaming_table": (*_ON_TABLES, "REFRESH"),
     "function": (*_EVERYWHERE, "EXECUTE"),
     "volume": (*_EVERYWHERE, "READ VOLUME", "WRITE VOLUME", "APPLY TAG"),
 }
@@ -241,6 +309,17 @@ PRIVILEGES: Mapping[Kind, tuple[str, ...]] = {
 
 def privilege(written: str) -> str:
     return " ".join(written.upper().replace("_", " ").split())
+
+
+def privilege_problem(name: str, kind: Kind) -> str | None:
+    """Why it cannot be a privilege on this kind. One that is merely new to us can."""
+    if name in PRIVILEGES[kind] or (name == "REFRESH" and KINDS[kind].has_rows):
+        return None
+    known = {*PRIVILEGES["catalog"]}
+    is_words = re.fullmatch(r"[A-Z]+( [A-Z]+)*", name) and not {"ON", "TO"} & {*name.split()}
+    if is_words and not difflib.get_close_matches(name, known, 1, _TYPO_LIKENESS):
+        return None
+    return f"'{name}' is no privilege on a {in_words(kind)}"
 
 
 def principal(written: str) -> str:

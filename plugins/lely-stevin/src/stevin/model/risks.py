@@ -21,6 +21,7 @@ CODES: Mapping[str, Code] = {
     "harmless-hook": Code("meta", "The hook is a statement that changes no row."),
     "table-feature": Code("feature", "The step turns on a feature that older readers may lack."),
     "writes-rows": Code("rewrite", "The step writes rows, and loses no value."),
+    "full-refresh": Code("rewrite", "The step computes every row of a materialized view."),
     "drops-object": Code("destructive", "The step drops a table or another object."),
     "drops-column": Code("destructive", "The step drops a column or a field."),
     "replaces-rows": Code("destructive", "A seed or a restore replaces every row."),

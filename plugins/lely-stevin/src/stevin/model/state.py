@@ -30,6 +30,7 @@ DONE = "done"
 #: A CHECK that stands in for NOT NULL from a rewrite's commit until that is set again.
 NOT_NULL_BRIDGE = "deltaplan_not_null"
 CHECKS = "delta.constraints."
+STATS_COLUMNS = "delta.dataSkippingStatsColumns"
 COLUMN_MAPPING = "delta.columnMapping.mode"
 
 RESERVED = ("delta.columnMapping.maxColumnId", "delta.minReaderVersion", "delta.minWriterVersion")
@@ -37,7 +38,8 @@ _INTERNAL = (
     *RESERVED,
     *("io.unitycatalog.", "delta.rowTracking.materialized", "spark.sql.statistics."),
     *("delta.lastUpdateVersion", "delta.lastCommitTimestamp", "clusteringColumns", "clusterByAuto"),
-    "delta.inCommitTimestampEnablement",
+    *("delta.inCommitTimestampEnablement", "delta.workloadBased"),
+    *("view.schemaMode", "metric_view.", "pipelines.pipelineId", "spark.internal."),
     *("view.catalogAndNamespace", "view.query.", "view.referredTemp", "view.sqlConfig."),
     CHECKS,
 )
@@ -124,6 +126,12 @@ class Policy(Frozen, frozen=True):
     when: str | None = None
     match_columns: tuple[str, ...] = ()
     on_column: str | None = None
+    #: The condition that the columns which it masks meet.
+    masks_where: str | None = None
+    #: False if the table's tags do not meet `when`.
+    matches_table: bool = True
+    #: Whether it is known that the caller reads past it.
+    spares_caller: bool = False
     comment: str | None = None
 
 
@@ -144,8 +152,17 @@ class Facts(Frozen, frozen=True):
     table_id: str | None = None
     properties: Mapping[str, str | None] = {}
     features: tuple[str, ...] = ()
-    #: Why no spec can describe it, such as "it is a streaming table".
+    #: Why no spec can describe it, such as "it is a foreign table".
     unmodelled: tuple[str, ...] = ()
+    #: Another system holds it, as with a foreign or a shared table.
+    takes_only_grants: bool = False
+    is_shallow_clone: bool = False
+    #: A materialized view whose definition is in a pipeline's code.
+    made_by_pipeline: bool = False
+    #: We may see only our own.
+    grants_unread: bool = False
+    #: A schema whose tables we may not list.
+    contents_unread: bool = False
     #: Those in force on it. They are read only by `examine`.
     policies: tuple[Policy, ...] = ()
     policies_unread: bool = False

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from stevin.model import operations as op
+from stevin.model.kinds import in_words
 from stevin.model.relations import Check, ForeignKey, PrimaryKey, Ref, UniqueKey
 from stevin.model.types import Path
 
@@ -16,7 +17,7 @@ _CONSTRAINTS = {
 
 
 def title(ref: Ref, operation: op.Operation) -> str:
-    kind = ref.kind.upper()
+    kind = in_words(ref.kind).upper()
     match operation:
         case op.Create():
             return f"CREATE {kind} {ref.name.rpartition('.')[2]}"
@@ -63,6 +64,8 @@ def title(ref: Ref, operation: op.Operation) -> str:
             return "SET ROW FILTER" if row_filter else "DROP ROW FILTER"
         case op.MoveColumn(column, after):
             return f"ALTER COLUMN {column} {f'AFTER {after}' if after else 'FIRST'}"
+        case op.SetSchedule():
+            return "SET SCHEDULE"
         case op.ClusterBy():
             return "CLUSTER BY"
         case op.AddConstraint(constraint):

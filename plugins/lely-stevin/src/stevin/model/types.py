@@ -16,6 +16,8 @@ INTEGERS = ("tinyint", "smallint", "int", "bigint")
 FLOATS = ("float", "double")
 NUMBERS = (*INTEGERS, *FLOATS, "decimal")
 TEXTS = ("string", "varchar", "char")
+#: The size of `geometry(ANY)`, in which each value has its own spatial reference.
+ANY_SRID = -1
 TIMES = ("date", "timestamp_ntz", "timestamp")
 
 
@@ -62,6 +64,7 @@ class Scalar(DataType):
 
     def sql(self, *, bare: bool = False, hints: bool = False) -> str:
         size = f"({','.join(map(str, self.size))})" if self.size else ""
+        size = "(ANY)" if self.size == (ANY_SRID,) else size
         return self.name + size + (f" collate {self.collation}" if self.collation else "")
 
 

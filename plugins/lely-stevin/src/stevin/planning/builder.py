@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
@@ -14,10 +15,11 @@ from stevin.model.evolution import evolve
 from stevin.model.kinds import KINDS
 from stevin.model.operation_ids import is_bookkeeping, operation_id
 from stevin.model.plans import Abilities, Change, Guard, Settings, Step
-from stevin.model.relations import Function, Relation, View
+from stevin.model.relations import Check, Function, Relation, Table
 from stevin.model.risks import RISKS
 from stevin.model.state import Facts, Snapshot, properties_of
 from stevin.planning import differ, risk
+from stevin.planning.definitions import is_redefined
 from stevin.planning.differ import Edit
 from stevin.planning.questions import Inquiry
 from stevin.planning.side_effects import cost_of, side_effects
@@ -50,6 +52,18 @@ class PlanContext:
     unkeyed: Collection[str] = ()
     #: The views whose columns follow those of a table that changes.
     refresh: Collection[str] = ()
+
+    @cached_property
+    def key_names(self) -> Mapping[tuple[str, str], set[str]]:
+        """By schema and name: the tables that have such a key, or are to have one."""
+        renamed = {name for spec in self.specs.values() for name in spec.former_names}
+        lives = (live.relation for key, live in self.snapshot.items() if key not in renamed)
+        tables = defaultdict(set)
+        for table in (*lives, *self.specs.values()):
+            for key in table.constraints if isinstance(table, Table) else ():
+                if key.name and not isinstance(key, Check):
+                    tables[table.ref.parent, key.name.lower()].add(table.name)
+        return tables
 
 
 @dataclass
@@ -149,6 +163,25 @@ class Steps(Generic[R]):
         """The steps, each with its risk and the back end's word on it."""
         return [self._judged(draft) for draft in self.drafts]
 
+    def _key_name_taken(self, operation: op.Operation) -> str | None:
+        if not self.context.abilities.has_unique_key_names:
+            return None
+        match operation:
+            case op.Create(Table(constraints=keys)):
+                pass
+            case op.AddConstraint(key):
+                keys = (key,)
+            case _:
+                return None
+        for key in (key for key in keys if not isinstance(key, Check)):
+            tables = self.context.key_names.get((self.wanted.ref.parent, key.name.lower()), set())
+            if others := sorted(tables - {self.wanted.name}):
+                return (
+                    f"{others[0]} has a key named {key.name} too, and on Databricks such a name is "
+                    "unique in its schema. Give this one another `name`."
+                )
+        return None
+
     def _judged(self, draft: Draft) -> Step:
         before, operation, abilities = draft.before, draft.operation, self.context.abilities
         step = Step(
@@ -177,7 +210,9 @@ class Steps(Generic[R]):
             risk=max((reason.risk for reason in reasons), key=RISKS.index),
             reasons=tuple(reasons),
             bookkeeping=is_bookkeeping(operation),
-            refusal=draft.refusal or abilities.objection(before, operation, self.facts),
+            refusal=draft.refusal
+            or self._key_name_taken(operation)
+            or abilities.objection(before, operation, self.facts),
             warnings=(
                 *draft.warnings,
                 *(reason.warning for reason in reasons if reason.warning),
@@ -192,39 +227,16 @@ class Steps(Generic[R]):
 
 
 def simple_steps(steps: Steps[Any]) -> None:
-    """For everything but tables."""
+    """For the objects that have no rows."""
     wanted: Relation = steps.wanted
     if not steps.facts.exists:
         steps.do(op.Create(steps.now), Change(f"create_{wanted.kind}"))
-    is_stale = _mark_if_stale(steps)
-    if steps.now.name != wanted.name:
-        steps.do(op.Rename(wanted.name), Change("rename_table", "", steps.now.name, wanted.name))
-    steps.claim()
-    if isinstance(wanted, View | Function) and differ.is_redefined(wanted, steps.now):
-        if isinstance(wanted, View):
-            new, texts = replace(steps.now, query=wanted.query), (steps.now.query, wanted.query)
-        else:
-            new = replace(wanted, grants=steps.now.grants, owner=steps.now.owner)
-            texts = (steps.now.body, wanted.body)
-        steps.do(op.Redefine(new), Change(f"replace_{wanted.kind}", "", *texts))
-    elif is_stale:
-        steps.do(op.Redefine(steps.now), Change("refresh_view"))
-    if is_stale:
-        steps.support(op.UnsetProperties((state.STALE,))).title = "CLEAR pending work"
-    steps.take(op.SetComment, op.SetProperties, op.UnsetProperties, op.SetTags, op.UnsetTags)
+    if isinstance(wanted, Function) and is_redefined(wanted, steps.now):
+        new = replace(wanted, grants=steps.now.grants, owner=steps.now.owner)
+        steps.do(op.Redefine(new), Change("replace_function", "", steps.now.body, wanted.body))
+    steps.take(op.SetComment, op.SetTags, op.UnsetTags)
     steps.give_access()
     steps.hand_over()
-
-
-def _mark_if_stale(steps: Steps[Any]) -> bool:
-    """Whether a view must be made anew. It is marked before any table changes, because once the
-    table has changed, nothing else would tell a later run that the view is still to do."""
-    if not isinstance(steps.now, View) or steps.wanted.governed:
-        return False
-    if steps.wanted.key in steps.context.refresh and state.STALE not in steps.now.properties:
-        marking = steps.support(op.SetProperties({state.STALE: "true"}))
-        marking.title, marking.wave = "NOTE pending work", UNLINKING
-    return state.STALE in steps.now.properties
 
 
 def drop_steps(steps: Steps[Any]) -> None:
@@ -237,6 +249,9 @@ def drop_steps(steps: Steps[Any]) -> None:
     if KINDS[ref.kind].is_container:
         objects = steps.context.snapshot.items()
         held = [key for key, live in objects if live.relation.ref.parent == ref.name and stays(key)]
+        if steps.facts.contents_unread:
+            steps.refuse("its tables cannot be listed. That takes USE SCHEMA on it.", change)
+            return
         if held:
             steps.refuse(f"the {ref.kind} still holds {some(held)}. Empty it first.", change)
             return

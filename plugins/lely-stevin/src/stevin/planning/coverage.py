@@ -9,11 +9,13 @@ from functools import cache
 from stevin.model.relations import Relation, Table
 from stevin.model.types import Frozen, folded
 from stevin.planning import differ
+from stevin.planning.definitions import is_redefined
 
 #: The fields that `differ` or a refusal compares, each by its own rule.
 _COMPARED = {
     *("name", "comment", "tags", "grants", "owner", "properties", "location"),
-    *("query", "parameters", "returns", "body"),
+    *("query", "column_names", "schema_binding", "default_catalog", "default_schema", "schedule"),
+    *("parameters", "returns", "returns_table", "body", "deterministic", "data_access"),
     *("columns", "cluster_by", "cluster_auto", "partitioned_by", "constraints", "row_filter"),
     *("type", "nullable", "mask", "identity", "generated", "default"),
 }
@@ -35,7 +37,7 @@ def uncovered(wanted: Relation, reached: Relation) -> Iterator[str]:
             yield "columns"
         if folded(wanted.partitioned_by or ()) != folded(reached.partitioned_by or ()):
             yield "partitioning"
-    if differ.is_redefined(wanted, reached):
+    if is_redefined(wanted, reached):
         yield "definition"
     for edit in differ.edits(wanted, reached):
         yield from (f"{change.kind} {change.path}".strip() for change in edit.changes)

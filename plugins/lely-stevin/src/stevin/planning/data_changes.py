@@ -22,6 +22,7 @@ from stevin.model.types import (
     counterpart,
     everywhere,
     find,
+    folded,
     overlap,
     walk,
     without_former_names,
@@ -89,7 +90,22 @@ class DataChanges:
     @cached_property
     def repartitions(self) -> bool:
         old = (name.lower() for name in self.shaped.partitioned_by or ())
-        return tuple(old) != tuple(name.lower() for name in self.wanted.partitioned_by or ())
+        differs = tuple(old) != tuple(name.lower() for name in self.wanted.partitioned_by or ())
+        return differs and not self._clusters_in_place
+
+    @property
+    def _clusters_in_place(self) -> bool:
+        """From partitions to clustering without a rewrite, where nothing else needs one."""
+        wanted, partitions = self.wanted, self.shaped.partitioned_by or ()
+        if not (self.abilities.clusters_partitions_in_place and partitions):
+            return False
+        # The conversion cannot collect statistics for a timestamp, and AUTO is for managed tables.
+        types = {c.type.name for c in self.shaped.columns if c.name.lower() in folded(partitions)}
+        can_convert = wanted.cluster_by or (wanted.cluster_auto and not self.live.location)
+        has_other_work = self.shape.retypes or self.using.converting or self.filled
+        return bool(
+            can_convert and not has_other_work and not types & {"timestamp", "timestamp_ntz"}
+        )
 
     @cached_property
     def rewritten(self) -> list[Retype]:

@@ -10,6 +10,7 @@ from stevin.model import state
 from stevin.model.evolution import in_order
 from stevin.model.kinds import KINDS
 from stevin.model.plans import Aspect, Change, Settings
+from stevin.model.properties import spelled_like
 from stevin.model.relations import (
     NO_ROW_FILTER,
     Check,
@@ -40,6 +41,7 @@ from stevin.model.types import (
     walk,
     without_former_names,
 )
+from stevin.planning.definitions import completed
 from stevin.sql.expressions import columns_read, following_renames
 
 R = TypeVar("R", bound=Relation)
@@ -51,8 +53,7 @@ def outcome(spec: R, live: R | None, settings: Settings, follow: Follow = lambda
     """The whole definition that the object will have. Comparing with it needs no more rules."""
     if isinstance(spec, Table) and spec.governed and isinstance(live, Table):
         spec = _laid_over(spec, live)  # type: ignore[assignment]
-    if isinstance(spec, View) and spec.governed and isinstance(live, View):
-        spec = replace(spec, query=live.query, comment=live.comment)
+    spec = completed(spec, live)  # type: ignore[assignment]
     keeps_comment = "comments" in settings.not_managed or KINDS[spec.kind].keeps_comment
     values: dict[str, Any] = {
         "comment": spec.comment or (live.comment if live and keeps_comment else None),
@@ -64,11 +65,23 @@ def outcome(spec: R, live: R | None, settings: Settings, follow: Follow = lambda
             {state.PROJECT: settings.project} if settings.project else {}
         )
         ours = {} if spec.governed else marks
-        values["properties"] = _merged(properties_of(live), {**spec.properties, **ours})
+        values["properties"] = _properties(spec, properties_of(live), ours)
     if isinstance(spec, Table):
         found = live if isinstance(live, Table) else Table(name=spec.name)
         values |= _table(spec, found, settings.not_managed, follow)
     return replace(spec, **values)
+
+
+def _properties(
+    spec: Table | View, live: Mapping[str, str | None], marks: Mapping[str, str]
+) -> dict[str, str | None]:
+    chosen = {k: v for k, v in spec.properties.items() if state.own_properties({k: ""})}
+    properties = _merged(live, {**spelled_like(chosen, live), **marks})
+    if listed := properties.get(state.STATS_COLUMNS):  # Delta makes it follow a rename
+        names = tuple(name.strip() for name in listed.split(","))
+        if (renamed := renamed_names(names, spec.columns)) != names:
+            properties[state.STATS_COLUMNS] = ",".join(renamed)
+    return properties
 
 
 def _merged(
@@ -126,7 +139,10 @@ def _table(
         ),
         "partitioned_by": kept_partitions if spec.partitioned_by is None else spec.partitioned_by,
         "row_filter": None if spec.row_filter == NO_ROW_FILTER else spec.row_filter or kept_filter,
-        "constraints": in_order(_constraints(spec, [c for c in moved if not names.loses(c)])),
+        "constraints": in_order(
+            names.as_stored(constraint)
+            for constraint in _constraints(spec, [c for c in moved if not names.loses(c)])
+        ),
     }
 
 
@@ -196,6 +212,16 @@ class _Renames:
         if not any(column.renamed_from for _, column in walk(self.wanted)):
             return constraint
         return replace(constraint, expression=following_renames(constraint.expression, self.wanted))
+
+    def as_stored(self, constraint: Constraint) -> Constraint:
+        """Databricks finds the columns of a new key only by their exact case."""
+        if isinstance(constraint, Check):
+            return constraint
+        columns = by_name((*self.wanted, *self.live))
+        stored = (
+            columns[n.lower()].name if n.lower() in columns else n for n in constraint.columns
+        )
+        return replace(constraint, columns=tuple(stored))
 
     def loses(self, constraint: Constraint) -> bool:
         """Whether a column that it reads is dropped."""

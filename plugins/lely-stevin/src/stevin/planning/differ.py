@@ -8,10 +8,19 @@ from stevin.model import operations as op
 from stevin.model import state
 from stevin.model.kinds import KINDS
 from stevin.model.plans import Change
-from stevin.model.relations import Check, Constraint, Function, PrimaryKey, Relation, Table, View
-from stevin.model.sqltext import same_expression, same_query
+from stevin.model.relations import (
+    MANUAL,
+    Check,
+    Constraint,
+    MaterializedView,
+    PrimaryKey,
+    Relation,
+    Table,
+    View,
+)
+from stevin.model.sqltext import same_expression
 from stevin.model.state import properties_of, to_data
-from stevin.model.types import Column, Columns, DataType, Path, by_name, counterpart, folded, stored
+from stevin.model.types import Column, Columns, DataType, Path, by_name, counterpart, folded
 from stevin.planning.desired_state import same_key
 
 
@@ -98,6 +107,13 @@ def edits(wanted: Relation, live: Relation) -> Iterator[Edit]:
     yield from _tags(None, wanted.tags, live.tags)
     if isinstance(wanted, Table) and isinstance(live, Table):
         yield from _table(wanted, live)
+    if isinstance(wanted, View) and isinstance(live, View):
+        yield from _view_columns(wanted, live)
+    if isinstance(wanted, MaterializedView) and isinstance(live, MaterializedView):
+        new_schedule, old_schedule = wanted.schedule or MANUAL, live.schedule or MANUAL
+        if new_schedule != old_schedule:
+            scheduling = op.SetSchedule(new_schedule, old_schedule)
+            yield _edit(scheduling, "set_schedule", "", old_schedule, new_schedule)
     for who in sorted({*wanted.grants, *live.grants}):
         new, old = set(wanted.grants.get(who, ())), set(live.grants.get(who, ()))
         if lost := tuple(sorted(old - new)):
@@ -139,13 +155,17 @@ def _table(wanted: Table, live: Table) -> Iterator[Edit]:
     differing = list(pairs(wanted.columns, live.columns))
     for path, new, old in differing:
         yield from _column(path, new, old)
-    yield from _comments(differing)
+    if live.kind == "table":
+        yield from _comments(differing)
+    else:  # what a pipeline keeps takes one column in a statement
+        yield from (edit for pair in differing for edit in _comments([pair]))
     # Under AUTO the live keys are Databricks' choice.
     new_keys, old_keys = (
         "auto" if t.cluster_auto else folded(t.cluster_by) for t in (wanted, live)
     )
     if new_keys != old_keys:
-        clustering = op.ClusterBy(wanted.cluster_by, wanted.cluster_auto)
+        converts = bool(live.partitioned_by and not wanted.partitioned_by)
+        clustering = op.ClusterBy(wanted.cluster_by, wanted.cluster_auto, converts)
         yield _edit(clustering, "set_cluster_by", "", old_keys, new_keys)
     if not _same_call(wanted.row_filter, live.row_filter):
         filtering = op.SetRowFilter(wanted.row_filter)
@@ -154,6 +174,14 @@ def _table(wanted: Table, live: Table) -> Iterator[Edit]:
         yield _edit(op.DropConstraint(gone), "drop_constraint", gone.name.lower(), gone, None)
     for added in lacking(wanted.constraints, live.constraints):
         yield _edit(op.AddConstraint(added), "add_constraint", added.name.lower(), None, added)
+
+
+def _view_columns(wanted: View, live: View) -> Iterator[Edit]:
+    columns = by_name(live.columns)
+    for new in wanted.columns:
+        old = columns.get(new.name.lower(), Column(new.name, new.type))
+        yield from _comments([((new.name,), new, old)])
+        yield from _tags(new.name, new.tags, old.tags)
 
 
 def _column(path: Path, new: Column, old: Column) -> Iterator[Edit]:
@@ -202,19 +230,6 @@ def _same_constraint(one: Constraint, other: Constraint | None) -> bool:
         is_same = same_key(one, other) and folded(one.timeseries) == folded(other.timeseries)
         return is_same and bool(one.rely) == bool(other.rely)
     return same_key(one, other) and bool(one.rely) == bool(other.rely)
-
-
-def is_redefined(wanted: Relation, live: Relation) -> bool:
-    if isinstance(wanted, View) and isinstance(live, View):
-        return not same_query(wanted.query, live.query)
-    if isinstance(wanted, Function) and isinstance(live, Function):
-        same = _signature(wanted) == _signature(live) and wanted.comment == live.comment
-        return not (same and same_query(wanted.body, live.body))
-    return False
-
-
-def _signature(function: Function) -> object:
-    return [(p.name.lower(), stored(p.type)) for p in function.parameters], stored(function.returns)
 
 
 def moves(wanted: Columns, live: Columns) -> Iterator[op.MoveColumn]:

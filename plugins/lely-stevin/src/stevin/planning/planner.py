@@ -11,15 +11,24 @@ from lely.toolkit.text import some
 from stevin.errors import NotThereYet
 from stevin.model import operations as op
 from stevin.model import state
-from stevin.model.kinds import KINDS
+from stevin.model.kinds import KINDS, in_words
 from stevin.model.order import depths
 from stevin.model.plans import Abilities, Change, Diff, Plan, Settings, Step
-from stevin.model.relations import ForeignKey, PrimaryKey, Relation, Schema, Table, View
+from stevin.model.relations import (
+    ForeignKey,
+    MaterializedView,
+    PrimaryKey,
+    Relation,
+    Schema,
+    Table,
+    View,
+)
 from stevin.model.state import Facts, Live, Snapshot, digest, is_managed, properties_of
 from stevin.model.types import by_name
 from stevin.planning import renames
 from stevin.planning.builder import DROPPING, PlanContext, Steps, drop_steps, simple_steps
 from stevin.planning.coverage import uncovered
+from stevin.planning.definitions import as_governed
 from stevin.planning.desired_state import (
     left_alone,
     outcome,
@@ -31,6 +40,7 @@ from stevin.planning.ownership import is_clone, owners_in
 from stevin.planning.protection import protecting_functions
 from stevin.planning.questions import Inquiry
 from stevin.planning.tables import TableSteps
+from stevin.planning.views import materialized_view_steps, view_steps
 
 
 def plan(
@@ -98,7 +108,7 @@ def plan(
 def absent(relation: Relation) -> Relation:
     """The spec that says that this object must go."""
     if isinstance(relation, Table):
-        return Table(name=relation.name, absent=True)
+        return type(relation)(name=relation.name, absent=True)
     return replace(relation, absent=True)
 
 
@@ -185,7 +195,7 @@ class _Planner:
             # What reads an object is dropped before it.
             wave = DROPPING + self.deepest - depth + (0 if KINDS[spec.kind].reads_tables else 1)
             steps = Steps(self.context, spec, live or spec, facts, wave)
-            if live and not (why := _not_ours_to_drop(spec, live, settings)):
+            if live and not (why := _not_ours_to_drop(spec, live, facts, settings)):
                 drop_steps(steps)
             elif live and why and settings.must_drop:
                 steps.refuse(why, Change("drop_table"))
@@ -196,7 +206,7 @@ class _Planner:
             steps = Steps(self.context, spec, spec, facts, depth)
             steps.refuse(why, Change("rename_table", "", live.name, spec.name))
         else:
-            whole = outcome(spec, live, settings, self.follow)
+            whole = outcome(as_governed(spec, live), live, settings, self.follow)
             steps = self.steps_to(whole, live, facts, depth)
             _refuse_what_is_left(steps)
             diff = replace(
@@ -211,7 +221,7 @@ class _Planner:
     def steps_to(
         self, whole: Relation, live: Relation | None, facts: Facts, depth: int
     ) -> Steps[Any]:
-        if isinstance(whole, Table):
+        if isinstance(whole, Table) and not isinstance(whole, MaterializedView):
             if isinstance(live, Table):
                 steps = TableSteps(self.context, whole, live, facts, depth)
                 steps.update()
@@ -222,8 +232,13 @@ class _Planner:
         now = live or replace(
             whole, tags={}, grants={}, owner=None, privileges={}, grants_complete=False
         )
-        simple = Steps(self.context, whole, now, facts, depth)
-        simple_steps(simple)
+        simple: Steps[Any] = Steps(self.context, whole, now, facts, depth)
+        if isinstance(whole, MaterializedView):
+            materialized_view_steps(simple)
+        elif isinstance(whole, View):
+            view_steps(simple)
+        else:
+            simple_steps(simple)
         return simple
 
 
@@ -235,16 +250,34 @@ def _refuse_what_is_left(steps: Steps[Any]) -> None:
         steps.refuse(f"{why} Make the spec say what is there.", Change("unknown_difference"))
 
 
+def _kind_problem(spec: Relation, live: Relation) -> str | None:
+    """A `table:` without types fits all that has columns, and a `view` of govern's any view."""
+    if live.kind == spec.kind:
+        return None
+    kind = in_words(live.kind)
+    if isinstance(spec, Table) and spec.governed and spec.kind == "table":
+        if isinstance(live, View) and spec.protected:
+            return f"it is a {kind}, which takes no mask or row filter. Protect its tables instead."
+        return None
+    if isinstance(spec, View) and spec.governed and spec.kind == "view" and isinstance(live, View):
+        return None
+    return (
+        f"it is a {kind}, and the spec says {in_words(spec.kind)}. Drop or rename that one first."
+    )
+
+
 def _not_ours_to_change(
     spec: Relation, live: Relation, facts: Facts, settings: Settings
 ) -> str | None:
-    if live.kind != spec.kind:
-        return f"it is a {live.kind}, and the spec says {spec.kind}. Drop or rename that one first."
+    if problem := _kind_problem(spec, live):
+        return problem
     if isinstance(spec, Table) and isinstance(live, Table) and spec.governed:
         missing = [c.name for c in spec.columns if c.name.lower() not in by_name(live.columns)]
         return f"it has no column {missing[0]}. Take that out of the spec." if missing else None
-    if isinstance(spec, View) and spec.governed:
+    if isinstance(spec, Table | View) and spec.governed:
         return None
+    if facts.made_by_pipeline:
+        return "a pipeline defines it. Without `query`, its spec can still govern it."
     if facts.unmodelled:
         return f"{facts.unmodelled[0]}, which no spec can describe. Take its spec away."
     owner = properties_of(live).get(state.PROJECT)
@@ -258,9 +291,17 @@ def _not_ours_to_change(
     return None
 
 
-def _not_ours_to_drop(spec: Relation, live: Relation, settings: Settings) -> str | None:
+def _not_ours_to_drop(
+    spec: Relation, live: Relation, facts: Facts, settings: Settings
+) -> str | None:
     if live.kind != spec.kind:
         return f"it is a {live.kind}, and the spec says {spec.kind}. Name its kind rightly."
+    if live.kind == "streaming_table" or facts.made_by_pipeline:
+        return "it belongs to its pipeline. Take it out of that."
+    # A mark would cost a materialized view a full refresh, so an imported one has none.
+    is_unmarked = live.kind == "materialized_view" and state.MANAGED not in properties_of(live)
+    if is_unmarked and settings.must_drop:
+        return None
     if KINDS[live.kind].has_rows and not is_managed(live, settings.project):
         return (
             "this project did not make or claim it, so it is not dropped. Drop it by hand, or "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from stevin.model.plans import Abilities, Change
+from stevin.model.plans import Change
 from stevin.model.relations import Relation, Table
 from stevin.model.sqltext import same_expression
 from stevin.model.state import Facts, to_data
@@ -76,31 +76,6 @@ def _columns_in_use(table: Table) -> Iterator[str]:
     yield from table.row_filter.columns if table.row_filter else ()
     for column in table.columns:
         yield from column.mask.using_columns if column.mask else ()
-
-
-def unsafe_to_copy(table: Table, facts: Facts, abilities: Abilities) -> str | None:
-    if not abilities.enforces_policies:
-        return None
-    if table.protected or facts.policies:
-        through = (
-            f"the policy {facts.policies[0].name}" if facts.policies else "its masks and row filter"
-        )
-        return (
-            f"a copy reads this table through {through}, so it would store masked values and drop "
-            "hidden rows. Have someone who sees all of it fill a new table or column, or revoke "
-            "access, lift the protection in a plan of its own, and restore it after this change."
-        )
-    if facts.policies_unread:
-        return (
-            "this table's policies cannot be read, and a copy would go through them. "
-            "Plan as someone who may run SHOW EFFECTIVE POLICIES on it."
-        )
-    if facts.delta_version is None:
-        return (
-            "this table's version cannot be read, so there would be no way back, and it may be "
-            "masked. Plan as someone who may run DESCRIBE HISTORY on it."
-        )
-    return None
 
 
 def foreign_keys_in_the_way(facts: Facts, specs: Mapping[str, Relation]) -> str | None:

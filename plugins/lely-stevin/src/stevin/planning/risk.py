@@ -6,7 +6,7 @@ from typing import assert_never
 
 from stevin.model import operations as op
 from stevin.model.features import FEATURES
-from stevin.model.relations import Function, Relation, Table
+from stevin.model.relations import Function, MaterializedView, Relation, Table
 from stevin.model.risks import Reason
 from stevin.model.sqltext import same_query, tokens
 from stevin.model.types import DataType, Path, Struct, by_name, counterpart, find, folded
@@ -23,6 +23,13 @@ _HARMLESS_HOOKS = ("ANALYZE", "COMMENT", "GRANT", "OPTIMIZE", "REFRESH", "SELECT
 def reasons(operation: op.Operation, before: Relation, protecting: Container[str]) -> list[Reason]:
     """Never empty. `protecting` names the functions behind masks and row filters."""
     match operation:
+        case op.Create(MaterializedView()):
+            return [Reason("full-refresh")]
+        case op.Redefine(MaterializedView() as view):
+            refresh = Reason("full-refresh", warning="a full refresh: every row is computed again")
+            return [refresh, *_protection_changes(_table(before), view)]
+        case op.ClusterBy(replaces_partitioning=True):
+            return [_WRITES_ROWS]
         case op.Create() | op.Rename() | op.Clone() | op.SetComment() | op.SetColumnComments():
             return [_METADATA]
         case op.SetTags() | op.UnsetTags() | op.Grant() | op.Revoke() | op.SetOwner():
@@ -31,7 +38,7 @@ def reasons(operation: op.Operation, before: Relation, protecting: Container[str
             return [_METADATA]
         case op.SetNullable() | op.SetDefault() | op.ClusterBy() | op.UnsetProperties():
             return [_METADATA]
-        case op.AddConstraint() | op.DropConstraint():
+        case op.AddConstraint() | op.DropConstraint() | op.SetSchedule():
             return [_METADATA]
         case op.SetProperties(values):
             features = [
@@ -99,6 +106,15 @@ def _protection(column: str, before: object, after: object) -> Reason:
     if before is not None:
         return Reason("replaces-protection", column, _MAY_SHOW_HIDDEN)
     return _METADATA
+
+
+def _protection_changes(before: Table, after: Table) -> Iterator[Reason]:
+    if before.row_filter and before.row_filter != after.row_filter:
+        yield _protection("", before.row_filter, after.row_filter)
+    masks = {column.name.lower(): column.mask for column in after.columns}
+    for column in before.columns:
+        if column.mask and column.mask != (mask := masks.get(column.name.lower())):
+            yield _protection(column.name, column.mask, mask)
 
 
 def _masked_copies(values: Sequence[op.Conversion], table: Table) -> Iterator[Reason]:

@@ -15,8 +15,8 @@ from stevin.model.relations import Check, Table
 from stevin.model.sqltext import dotted, quote
 from stevin.model.state import Pending
 from stevin.model.types import Column, Path, everywhere, folded, walk
-from stevin.planning import refusals
 from stevin.planning.builder import Draft, Steps
+from stevin.planning.copies import unsafe_to_copy
 from stevin.planning.data_changes import DataChanges
 from stevin.planning.differ import Retype
 from stevin.sql.conversions import any_of
@@ -31,7 +31,9 @@ class RowSteps(Steps[Table]):
     def copies(self, draft: Draft) -> Draft:
         """The step reads rows and writes them again, which masks and filters would corrupt."""
         assert isinstance(draft.before, Table)
-        draft.refusal = refusals.unsafe_to_copy(draft.before, self.facts, self.context.abilities)
+        assert draft.operation
+        abilities = self.context.abilities
+        draft.refusal = unsafe_to_copy(draft.before, draft.operation, self.facts, abilities)
         return draft
 
     def note(self, pending: Pending, marks: Mapping[str, str] | None = None) -> None:
@@ -130,8 +132,14 @@ class RowSteps(Steps[Table]):
         return [
             (path, old)
             for path, old in data.shape.drops
-            if len(path) == 1 and all(c in filled_now for c, _ in data.unfilled([path]))
+            if len(path) == 1
+            and not self._tags_in_the_way(old)
+            and all(c in filled_now for c, _ in data.unfilled([path]))
         ]
+
+    def _tags_in_the_way(self, column: Column) -> Mapping[str, str | None]:
+        """A column with a governed tag cannot be dropped, and any tag may be a governed one."""
+        return column.tags if self.context.abilities.enforces_policies else {}
 
     def _rewritten(
         self, data: DataChanges, values: tuple[op.Conversion, ...], dropped: set[str]
@@ -169,7 +177,8 @@ class RowSteps(Steps[Table]):
         self.enable("columnMapping")
         paths = [path for path, _ in drops]
         unfilled = list(data.unfilled(paths))
-        draft = self.do(op.DropColumns(tuple(paths), any_of(c for _, c in unfilled)))
+        tags = {old.name: own for _, old in drops if (own := self._tags_in_the_way(old))}
+        draft = self.do(op.DropColumns(tuple(paths), any_of(c for _, c in unfilled), tags))
         draft.warnings = tuple(warnings)
         draft.guards += (
             Guard(

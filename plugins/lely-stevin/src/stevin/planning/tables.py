@@ -26,11 +26,11 @@ from stevin.model.operation_ids import operation_id
 from stevin.model.plans import Change
 from stevin.model.relations import Check, Constraint, ForeignKey, PrimaryKey, Table
 from stevin.model.state import NOTHING_PENDING, Pending, digest
-from stevin.model.types import Column, walk
+from stevin.model.types import Column, folded, walk
 from stevin.planning import differ, refusals, seeds, using
 from stevin.planning.builder import LINKING, UNLINKING
 from stevin.planning.data_changes import DataChanges
-from stevin.planning.desired_state import reads_any
+from stevin.planning.desired_state import paths_read, reads_any
 from stevin.planning.differ import Edit
 from stevin.planning.migrations import marks_of_new_table
 from stevin.planning.row_steps import RowSteps, change_of
@@ -96,7 +96,8 @@ class TableSteps(RowSteps):
         loses_rows = data.rewrites or data.shape.drops or data.migrations.planned or reloads
         if context.settings.clone and loses_rows:
             suffix = digest((live, self.facts.delta_version))[:8]
-            self.copies(self.support(op.Clone(f"{self.now.name}__deltaplan_backup_{suffix}")))
+            deep = bool(live.location) or self.facts.is_shallow_clone
+            self.copies(self.support(op.Clone(f"{self.now.name}__deltaplan_backup_{suffix}", deep)))
         self._note_intentions(data, lifted)
         self._lift([c for c in lifted if isinstance(c, ForeignKey)], data)
         self.wave = depth
@@ -192,6 +193,8 @@ class TableSteps(RowSteps):
         self.note(pending, self._marks(data))
 
     def _reshape(self, data: DataChanges) -> None:
+        if any(column.mask for _, column in data.shape.adds):
+            self._end_bridge()
         self._rename_and_add(data)
         self.take(op.SetNullable, when=lambda operation: operation.nullable)
         self.migrate(data)
@@ -204,10 +207,21 @@ class TableSteps(RowSteps):
                 self.enable(*features_for([Column("", retype.after)]))
                 self.do(op.SetType(retype.path, retype.after))
         self.write_values(data)
+        if self.wanted.protected:
+            self._end_bridge()
         self.take(op.ClusterBy, op.SetMask, op.SetRowFilter)
         self.drop_columns(data)
         if data.filled:  # only now: until its source is dropped, a late row can still be filled
             self.note(replace(Pending.on(self.now), backfills=()))
+
+    def _end_bridge(self) -> None:
+        """Databricks allows no mask beside a CHECK, so the one for NOT NULL goes first."""
+        bridge = next((c for c in self.now.constraints if c.name == state.NOT_NULL_BRIDGE), None)
+        if bridge:
+            covered = {folded(path) for path in paths_read(bridge)}
+            self.take(op.SetNullable, when=lambda setting: folded(setting.path) in covered)
+            self.restoring.add(("drop_constraint", bridge.name))
+            self.take(op.DropConstraint, when=lambda drop: drop.constraint == bridge)
 
     def _rename_and_add(self, data: DataChanges) -> None:
         for rename in data.shape.renames:

@@ -40,7 +40,8 @@ class ObjectRun:
     @property
     def table(self) -> Table | None:
         """The table as it should be now, if it was there before the run."""
-        return self.expected if self.diff.live and isinstance(self.expected, Table) else None
+        is_delta = self.diff.live and self.diff.live.kind == "table"
+        return self.expected if is_delta and isinstance(self.expected, Table) else None
 
     def version_before(self, operation: op.Operation) -> int | None:
         """Read before each step that writes rows, and with a history before a table's first."""

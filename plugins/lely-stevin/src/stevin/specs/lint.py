@@ -6,18 +6,21 @@ from typing import NamedTuple
 
 from lely.errors import did_you_mean
 from lely.toolkit.text import some
-from stevin.model import state
+from stevin.model import properties, state
 from stevin.model.relations import (
     PRIVILEGES,
     Check,
     ForeignKey,
     Function,
+    MaterializedView,
     PrimaryKey,
     Relation,
     Table,
+    View,
+    privilege_problem,
 )
 from stevin.model.types import Column, Struct, by_name, find, folded, walk
-from stevin.specs import delta_properties
+from stevin.specs import lint_definitions
 from stevin.sql.expressions import columns_read
 
 _NAME_PART = re.compile(r"[^./\\\s\x00-\x1f\x7f]{1,255}")
@@ -48,25 +51,35 @@ def findings(
         if not who.strip():
             yield Finding(("grants", at), "the principal is empty")
         for name in held:
-            if name not in PRIVILEGES[spec.kind]:
+            if problem := privilege_problem(name, spec.kind):
                 hint = did_you_mean(name, PRIVILEGES[spec.kind])
-                yield Finding(
-                    ("grants", at, "privileges"), f"'{name}' is no privilege on a {spec.kind}", hint
-                )
+                yield Finding(("grants", at, "privileges"), problem, hint)
+            elif name not in PRIVILEGES["catalog"]:
+                problem = f"'{name}' is no privilege that stevin knows, and is granted as written"
+                yield Finding(("grants", at, "privileges"), problem, is_error=False)
     for key, value in state.properties_of(spec).items():
         if key.startswith(state.CHECKS):
             yield Finding(("properties", key), "write a check under `constraints:`")
         elif (key, value) != (state.MANAGED, "true") and (
-            key.startswith(state.MARKS) or not state.own_properties({key: ""})
+            key.startswith((state.MARKS, *state.RESERVED))
         ):
             yield Finding(
                 ("properties", key), f"the property {key} is not a spec's to set or remove"
             )
-        elif value is not None and delta_properties.is_unknown(key):
+        elif not state.own_properties({key: ""}):
+            problem = f"the engine keeps the property {key} by itself, so it is ignored here"
+            yield Finding(("properties", key), problem, "Take it out.", is_error=False)
+        elif value is not None and properties.is_unknown(key):
             yield _unknown_property(key)
     if isinstance(spec, Function):
         yield from _repeated(("parameters",), (p.name for p in spec.parameters), "parameter")
-    if isinstance(spec, Table) and not (spec.absent or spec.governed):
+    if not spec.absent:
+        yield from (Finding(*problem) for problem in lint_definitions.problems(spec))
+    if isinstance(spec, View):
+        yield from _siblings(spec.columns, None)
+        yield from _repeated(("column_names",), spec.column_names or (), "column")
+    is_untyped = isinstance(spec, MaterializedView) and not spec.has_column_list
+    if isinstance(spec, Table) and not (spec.absent or spec.governed or is_untyped):
         yield from _table(spec, others)
     elif isinstance(spec, Table):
         yield from _siblings(spec.columns, None)
@@ -80,12 +93,12 @@ def findings(
 
 def _unknown_property(key: str) -> Finding:
     """A key that is far from all that we know may be newer than our list, so it only warns."""
-    similar = delta_properties.nearest(key, 0.75)
+    similar = properties.nearest(key, 0.75)
     return Finding(
         ("properties", key),
         f"{key} is no Delta property that stevin knows",
         similar and f"Did you mean '{similar}'?",
-        is_error=bool(delta_properties.nearest(key, 0.92)),
+        is_error=bool(properties.nearest(key, 0.92)),
     )
 
 
@@ -234,7 +247,7 @@ def first_use(spec: Relation, aspect: str) -> tuple[str | int, ...] | None:
     own = {"comments": "comment", "row_filters": "row_filter", "masks": "mask"}.get(aspect, aspect)
     if getattr(spec, own, None) or (aspect == "grants" and spec.grants_complete):
         return (own,)
-    for index, column in enumerate(spec.columns if isinstance(spec, Table) else ()):
+    for index, column in enumerate(spec.columns if isinstance(spec, Table | View) else ()):
         if any(getattr(field, own, None) for _, field in walk((column,))):
             return ("columns", index, own)
     return None

@@ -17,6 +17,8 @@ def owner_of(key: str, owners: Mapping[str, str]) -> str | None:
 
 def trespasses(spec: Relation, owners: Mapping[str, str]) -> Iterator[Finding]:
     owner, governed = owner_of(spec.key, owners), isinstance(spec, Table) and spec.governed
+    if spec.kind not in ("table", "view") and getattr(spec, "governed", False):
+        return  # its kind says that another tool makes it, and a refresh keeps what is set on it
     if owner and (owner.lower() == "dbt" or not governed):
         hint = "Take its spec away."
         if owner.lower() == "dbt":

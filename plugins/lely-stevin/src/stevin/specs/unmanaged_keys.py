@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from stevin.model.relations import Relation, Table
+from stevin.model.relations import Relation, Table, View
 from stevin.model.types import Column, everywhere
 from stevin.specs.yaml_schema import ASPECT_KEYS
 
@@ -19,7 +19,7 @@ def without_aspects(relation: R, not_managed: Collection[str]) -> R:
         return {name: {} if isinstance(value, dict) else None for name, value in found.items()}
 
     values = emptied(relation)
-    if isinstance(relation, Table) and not_managed:
+    if isinstance(relation, Table | View) and not_managed:
         values["columns"] = tuple(
             everywhere(column, lambda it: replace(it, **emptied(it))) for column in relation.columns
         )

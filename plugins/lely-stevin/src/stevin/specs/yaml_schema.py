@@ -12,6 +12,7 @@ from lely.toolkit.documents import Node, Reader, SchemaWriter, Shape, Text, shap
 from stevin.model.parsing import parse_type
 from stevin.model.sqltext import trimmed
 from stevin.model.types import Array, Column, DataType, Map, Struct, renaming
+from stevin.sql.ddl.views import parse_schedule
 
 
 class _Removable(Text):
@@ -33,6 +34,14 @@ class _Sql(Text):
         if not (text := trimmed(super().read(node, reader))):
             raise node.error("expected SQL, found nothing")
         return text
+
+
+class _Schedule(Text):
+    def read(self, node: Node, reader: Reader) -> Any:
+        try:
+            return parse_schedule(super().read(node, reader))
+        except ValueError as error:
+            raise node.error(str(error), "For example: every 6 hours") from None
 
 
 class _OneOrMore(Shape):
@@ -272,9 +281,23 @@ class GrantEntry:
 
 
 @dataclass
-class ParameterEntry:
+class ResultColumnEntry:
     name: str
     type: Type
+    comment: str | None = None
+
+
+@dataclass(kw_only=True)
+class ParameterEntry(ResultColumnEntry):
+    #: SQL for its value in a call that leaves it out. `null` takes a default away.
+    default: str | None = ""
+
+
+@dataclass(kw_only=True)
+class ViewColumnEntry:
+    name: str
+    comment: str | None = None
+    tags: Labels | None = None
 
 
 @dataclass(kw_only=True)
@@ -336,14 +359,70 @@ class ViewSpec(TaggedSpec):
     #: The view's earlier name, or a list of them.
     renamed_from: OneOrMore = ()
     properties: Labels = field(default_factory=dict)
+    #: Comments and tags for some of its columns.
+    columns: tuple[ViewColumnEntry, ...] = ()
+    #: Renames all of the query's columns, by position. `[]` for none; left out, the list stays.
+    column_names: Names | None = None
+    #: How it follows changes in the tables that it reads. Left out, that stays.
+    schema_binding: Literal["binding", "compensation", "type_evolution", "evolution"] | None = None
+    #: Where short names in the query are looked up. Left out, that stays.
+    default_catalog: str | None = None
+    default_schema: str | None = None
+
+
+@dataclass(kw_only=True)
+class PipelineTableSpec(TaggedSpec):
+    #: Comments, tags and masks for some of its columns.
+    columns: tuple[ColumnEntry, ...] = ()
+    #: `null` takes a row filter away.
+    row_filter: RowFilterEntry | Literal[""] | None = ""
+
+
+@dataclass(kw_only=True)
+class StreamingTableSpec(PipelineTableSpec):
+    #: A pipeline or dbt defines it, and the spec only governs it.
+    streaming_table: str
+
+
+@dataclass(kw_only=True)
+class MaterializedViewSpec(PipelineTableSpec):
+    materialized_view: str
+    #: Left out, a pipeline or dbt defines it, and the spec only governs it. Beside a query, a mask
+    #: or a key needs every column listed, with its type.
+    query: Sql | None = None
+    #: `every 6 hours`, `cron '0 0 6 * * ?' at time zone 'UTC'`, `trigger on update` or `manual`.
+    #: Left out, it stays.
+    schedule: Annotated[str, _Schedule()] | None = None
+    cluster_by: Literal["auto", "AUTO"] | Names = ()
+    partitioned_by: Names | None = None
+    properties: Labels = field(default_factory=dict)
+    #: Primary and foreign keys.
+    constraints: tuple[ConstraintEntry, ...] = ()
+
+
+@dataclass(kw_only=True)
+class MetricViewSpec(TaggedSpec):
+    metric_view: str
+    #: The YAML that Databricks takes, as text after `|`. Left out, another tool defines it, and the
+    #: spec only governs it.
+    definition: str | None = None
+    #: Comments and tags for some of its dimensions and measures.
+    columns: tuple[ViewColumnEntry, ...] = ()
+    properties: Labels = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
 class FunctionSpec(Spec):
     function: str
     parameters: tuple[ParameterEntry, ...] = ()
-    returns: Type
+    #: The type of its value. Without this and `returns_table`, the engine infers it.
+    returns: Type | None = None
+    #: The columns of the table that it returns.
+    returns_table: tuple[ResultColumnEntry, ...] = ()
     body: Sql
+    #: Left out, the engine derives these from the body.
+    deterministic: bool | None = None
+    data_access: Literal["contains_sql", "reads_sql_data"] | None = None
 
 
 @dataclass(kw_only=True)
@@ -371,6 +450,9 @@ class CatalogSpec(TaggedSpec):
 FORMS: Mapping[str, type[Spec]] = {
     "table": TableSpec,
     "view": ViewSpec,
+    "materialized_view": MaterializedViewSpec,
+    "metric_view": MetricViewSpec,
+    "streaming_table": StreamingTableSpec,
     "function": FunctionSpec,
     "volume": VolumeSpec,
     "schema": SchemaSpec,

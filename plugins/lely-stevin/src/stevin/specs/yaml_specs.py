@@ -12,7 +12,7 @@ from lely.toolkit.files import MAX_FILE_BYTES
 from stevin.model import relations as model
 from stevin.model.relations import Relation
 from stevin.model.types import NO_MASK, VOID, Column, Identity, Mask, by_name, folded, renaming
-from stevin.specs import contracts, seeds, yaml_schema
+from stevin.specs import contracts, seeds, yaml_definitions, yaml_schema
 from stevin.specs.project import ANCHOR_KEY, Project
 from stevin.specs.unmanaged_keys import without_aspects
 from stevin.specs.variables import expanded_at
@@ -93,13 +93,18 @@ def read_spec(
             untyped = (c for c in node.value["columns"].value if not c.plain.get("type"))
             raise_all(column.error("'type' is required") for column in untyped)
             return _table(spec, folder, common)
+        case yaml_schema.PipelineTableSpec():
+            return _pipeline_table(spec, node, common)
         case yaml_schema.ViewSpec():
-            return model.View(query=spec.query, properties=spec.properties, **common)
+            return yaml_definitions.view(spec, common)
+        case yaml_schema.MetricViewSpec():
+            if not spec.definition:
+                _check_shapeless(node, "without `definition`, another tool makes it", _SHAPE)
+            return yaml_definitions.metric_view(spec, common)
         case yaml_schema.FunctionSpec():
-            parameters = tuple(model.Parameter(p.name, p.type) for p in spec.parameters)
-            return model.Function(
-                parameters=parameters, returns=spec.returns, body=spec.body, **common
-            )
+            if spec.returns and spec.returns_table:
+                raise node.value["returns"].error("a function has `returns` or `returns_table`")
+            return yaml_definitions.function(spec, common)
     places: dict[str, type[Relation]] = {
         "volume": model.Volume,
         "schema": model.Schema,
@@ -177,9 +182,6 @@ def _grants(entries: tuple[yaml_schema.GrantEntry, ...], node: Node) -> dict[str
 
 def _table(spec: yaml_schema.TableSpec, folder: Path, common: dict[str, Any]) -> model.Table:
     columns = tuple(map(_column, spec.columns))
-    row_filter = None if spec.row_filter == "" else model.NO_ROW_FILTER
-    if spec.row_filter:
-        row_filter = model.RowFilter(spec.row_filter.function.lower(), spec.row_filter.columns)
     return model.Table(
         columns=columns,
         cluster_by=() if isinstance(spec.cluster_by, str) else spec.cluster_by,
@@ -188,7 +190,7 @@ def _table(spec: yaml_schema.TableSpec, folder: Path, common: dict[str, Any]) ->
         properties=spec.properties,
         constraints=tuple(_constraint(entry) for entry in spec.constraints if entry.drop is None),
         dropped_constraints=tuple(entry.drop for entry in spec.constraints if entry.drop),
-        row_filter=row_filter,
+        row_filter=_row_filter(spec.row_filter),
         location=spec.location,
         keeps_extra_columns=spec.extra_columns == "keep",
         seed=seeds.read_seed(spec.seed, folder, columns) if spec.seed else None,
@@ -196,6 +198,36 @@ def _table(spec: yaml_schema.TableSpec, folder: Path, common: dict[str, Any]) ->
         migrations=tuple(model.Migration(m.id, m.set, m.delete, m.where) for m in spec.migrations),
         **common,
     )
+
+
+def _pipeline_table(
+    spec: yaml_schema.PipelineTableSpec, node: Node, common: dict[str, Any]
+) -> model.Table:
+    columns, row_filter = tuple(map(_column, spec.columns)), _row_filter(spec.row_filter)
+    if not (isinstance(spec, yaml_schema.MaterializedViewSpec) and spec.query):
+        _check_shapeless(node, "a pipeline or dbt defines it", (*_SHAPE, "schedule"))
+        is_streaming = isinstance(spec, yaml_schema.StreamingTableSpec)
+        struct = model.StreamingTable if is_streaming else model.MaterializedView
+        return struct(columns=columns, row_filter=row_filter, governed=True, **common)
+    return model.MaterializedView(
+        query=spec.query,
+        schedule=spec.schedule,
+        columns=columns,
+        cluster_by=() if isinstance(spec.cluster_by, str) else spec.cluster_by,
+        cluster_auto=isinstance(spec.cluster_by, str),
+        partitioned_by=spec.partitioned_by,
+        properties=spec.properties,
+        constraints=tuple(_constraint(entry) for entry in spec.constraints if entry.drop is None),
+        dropped_constraints=tuple(entry.drop for entry in spec.constraints if entry.drop),
+        row_filter=row_filter,
+        **common,
+    )
+
+
+def _row_filter(entry: yaml_schema.RowFilterEntry | str | None) -> model.RowFilter | None:
+    if isinstance(entry, yaml_schema.RowFilterEntry):
+        return model.RowFilter(entry.function.lower(), entry.columns)
+    return model.NO_ROW_FILTER if entry is None else None
 
 
 def _column(entry: yaml_schema.ColumnEntry) -> Column:

@@ -10,7 +10,7 @@ import yaml
 
 from stevin.model import relations as model
 from stevin.model.relations import Relation
-from stevin.model.types import NO_MASK, Array, Column, DataType, Identity, Map, Struct, walk
+from stevin.model.types import NO_MASK, VOID, Array, Column, DataType, Identity, Map, Struct, walk
 from stevin.specs.variables import escaped
 
 Data = dict[str, Any]
@@ -55,14 +55,18 @@ def spec_data(it: Relation, spelling: Spelling) -> Data:
     data |= {"tags": _labels(it.tags), "properties": _labels(getattr(it, "properties", {}))}
     match it:
         case model.View():
-            data["query"] = spelling.sql(it.query)
+            data["definition" if it.kind == "metric_view" else "query"] = spelling.sql(it.query)
+            data["column_names"] = _names(it.column_names or ())
+            data["columns"] = [_column(column, spelling, typed=False) for column in it.columns]
+            data["schema_binding"] = it.schema_binding
+            data["default_catalog"] = it.default_catalog and spelling.name(it.default_catalog)
+            data["default_schema"] = _text(it.default_schema)
         case model.Function():
-            data["parameters"] = [{"name": p.name, "type": p.type.sql()} for p in it.parameters]
-            data |= {"returns": it.returns.sql(), "body": spelling.sql(it.body)}
+            data |= _function(it, spelling)
         case model.Table():
             data["cluster_by"] = "auto" if it.cluster_auto else _names(it.cluster_by)
             data["partitioned_by"] = _names(it.partitioned_by or ())
-            data["columns"] = [_column(c, spelling, not it.governed) for c in it.columns]
+            data["columns"] = [_column(c, spelling, _is_typed(it)) for c in it.columns]
             data["constraints"] = [_constraint(c, spelling) for c in it.constraints]
             data["constraints"] += [{"drop": name} for name in it.dropped_constraints]
             if it.row_filter and (function := spelling.name(it.row_filter.function)):
@@ -70,6 +74,8 @@ def spec_data(it: Relation, spelling: Spelling) -> Data:
                     "function": function,
                     "columns": _names(it.row_filter.columns),
                 }
+    if isinstance(it, model.MaterializedView):
+        data |= {"schedule": _text(it.schedule), "query": spelling.sql(it.query)}
     data["grants"] = [
         {"principal": escaped(who), "privileges": list(held)} for who, held in it.grants.items()
     ]
@@ -77,7 +83,34 @@ def spec_data(it: Relation, spelling: Spelling) -> Data:
     if isinstance(it, model.Table):
         data |= {"partitioned_by": []} if it.partitioned_by == () else {}
         data |= {"row_filter": None} if it.row_filter == model.NO_ROW_FILTER else {}
+    if isinstance(it, model.View) and it.column_names == ():
+        data["column_names"] = []
     return data
+
+
+def _is_typed(table: model.Table) -> bool:
+    return (
+        table.has_column_list if isinstance(table, model.MaterializedView) else not table.governed
+    )
+
+
+def _function(function: model.Function, spelling: Spelling) -> Data:
+    def entry(name: str, data_type: DataType, comment: str | None) -> Data:
+        return _said({"name": escaped(name), "type": data_type.sql(), "comment": _text(comment)})
+
+    data: Data = {"parameters": []}
+    for parameter in function.parameters:
+        data["parameters"].append(entry(parameter.name, parameter.type, parameter.comment))
+        if parameter.default is not None:
+            data["parameters"][-1]["default"] = _text(parameter.default) or None
+    if function.returns_table:
+        data["returns_table"] = [
+            entry(c.name, c.type, c.comment) for c in function.returns.children
+        ]
+    elif function.returns != VOID:
+        data["returns"] = function.returns.sql()
+    traits = {"deterministic": function.deterministic, "data_access": function.data_access}
+    return data | traits | {"body": spelling.sql(function.body)}
 
 
 def _column(it: Column, spelling: Spelling, typed: bool) -> Data:

@@ -16,11 +16,12 @@ from stevin.backends.lakehouse.tables import (
 from stevin.errors import BackendError
 from stevin.model import operations as op
 from stevin.model.evolution import evolve
+from stevin.model.kinds import in_words
 from stevin.model.relations import Check, Relation, Table
 from stevin.model.state import Facts
 from stevin.model.types import Column, Path, by_name, overlap, walk
 
-_UNSTORABLE = ("void", "geography", "geometry")
+_UNSTORABLE = ("void", "geography", "geometry", "interval")
 _NO_PARTITION = ("array", "map", "struct", "variant")
 _USE_SPARK = "Take this step with a `spark` target."
 
@@ -45,6 +46,8 @@ class Refusals:
         self._proven: set[tuple[str, str | None, int | None]] = set()
 
     def objection(self, relation: Relation, operation: op.Operation, facts: Facts) -> str | None:
+        if relation.kind in ("materialized_view", "metric_view", "streaming_table"):
+            return f"a lakehouse can have no {in_words(relation.kind)}. Keep it to other targets."
         if not isinstance(self._lakehouse.catalog.root, Folder) and (
             what := _protection(operation)
         ):
@@ -206,7 +209,7 @@ def _protection(operation: op.Operation) -> tuple[str, str] | None:
 
 def _bad_columns(columns: Iterable[Column]) -> str | None:
     for _, column in walk(columns):
-        if column.type.name in _UNSTORABLE:
+        if column.type.name.startswith(_UNSTORABLE):
             return f"a lakehouse cannot store the type {column.type.name}."
         if column.type.name == "struct" and not column.type.children:
             return f"Parquet cannot store {column.name}, a struct without fields."

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from lely.toolkit.text import some
 from stevin.model import operations as op
-from stevin.model.relations import Check, Function, Relation, Schema, Table
+from stevin.model.relations import Check, Function, Relation, Schema, Table, View
 from stevin.model.state import Facts, properties_of
-from stevin.model.types import Column, Columns, walk
+from stevin.model.types import VOID, Column, Columns, walk
 from stevin.sql.dialects.spark_rewrite import keeps_definition
 
 _HIVE_NAME = re.compile(r"[a-z0-9_]{1,128}")
 _ABSOLUTE = re.compile(r"/|\w+:/")
-_TYPES_DELTA_LACKS = ("void", "geography", "geometry")
+_TYPES_DELTA_LACKS = ("void", "geography", "geometry", "interval")
 _NO_AUTO_CLUSTERING = "Spark has no automatic clustering. Name the columns in `cluster_by`."
 
 
@@ -45,6 +45,8 @@ def _objections(relation: Relation, operation: op.Operation, facts: Facts) -> It
             yield _not_enforced("an owner", "owner")
         case op.SetTags() | op.UnsetTags() if isinstance(relation, Function):
             yield "Spark has no place for a function's tags."
+        case op.SetColumnComments() | op.SetTags(str()) if isinstance(relation, View):
+            yield "stevin cannot keep the `columns` of a view on Spark. Take that out."
         case op.Create(new) | op.Redefine(new):
             yield from _definition(new)
         case op.AddColumns(added):
@@ -86,7 +88,18 @@ def _definition(relation: Relation) -> Iterator[str]:
             yield _not_enforced("a row filter", "row_filters")
         if relation.cluster_auto:
             yield _NO_AUTO_CLUSTERING
+    if isinstance(relation, View):
+        for key in ("columns", "column_names", "schema_binding", "default_catalog"):
+            if getattr(relation, key):
+                yield f"stevin cannot keep the `{key}` of a view on Spark. Take that out."
     if isinstance(relation, Function):
+        has_extras = any(p.default or p.comment for p in relation.parameters)
+        has_traits = relation.deterministic is not None or relation.data_access
+        if has_extras or has_traits or relation.returns_table or relation.returns == VOID:
+            yield (
+                "on Spark stevin keeps only a function's parameter types, `returns`, comment and "
+                "body. Give it `returns`, and take the rest out."
+            )
         signature = [Column(p.name, p.type) for p in relation.parameters]
         if any(re.search(r"\s", parameter.name) for parameter in signature):
             yield "Spark cannot show a parameter whose name has a space. Rename it."
@@ -105,7 +118,9 @@ def _columns(columns: Columns) -> Iterator[str]:
     for _, column in walk(columns):
         if column.mask:
             yield _not_enforced("a mask", "masks")
-        if column.type.name in _TYPES_DELTA_LACKS or getattr(column.type, "collation", None):
+        if column.type.name.startswith(_TYPES_DELTA_LACKS) or getattr(
+            column.type, "collation", None
+        ):
             yield f"Delta on Spark cannot store the type {column.type!r}."
 
 

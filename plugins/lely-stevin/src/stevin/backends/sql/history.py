@@ -81,7 +81,13 @@ class _Tables:
                 ):  # another first run
                     raise
 
-        self._engine.write(f"CREATE SCHEMA IF NOT EXISTS {full_name(self._schema)}")
+        try:
+            create("lock")
+        except StatementFailed as error:
+            # Only now, since Databricks asks for CREATE SCHEMA even where the schema exists.
+            if not error.is_absence:
+                raise
+            self._engine.write(f"CREATE SCHEMA IF NOT EXISTS {full_name(self._schema)}")
         each(create, _COLUMNS, len(_COLUMNS), self._engine.cancel)
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from stevin.model.relations import Function, Relation, Table, View
+from stevin.model.order import named_by
+from stevin.model.relations import Function, MaterializedView, MetricView, Relation, Table, View
 from stevin.model.sqltext import quote
 
 
@@ -33,12 +34,26 @@ def readers_among(
     """The views, functions, masks and row filters that exist once the plan is applied."""
     for key, relation in after.items():
         old = before.get(key)
-        if isinstance(relation, View):
+        if isinstance(relation, MetricView):
+            yield Reader(
+                key=key, name=relation.name, kind="metric view", depends_on=(*named_by(relation),)
+            )
+        elif isinstance(relation, MaterializedView) and relation.query:
+            yield from _policies(relation)
+            yield Reader(
+                key=key,
+                name=relation.name,
+                kind="materialized view",
+                schema=relation.ref.parent,
+                old_sql=old.query if isinstance(old, MaterializedView) else None,
+                sql=relation.query,
+            )
+        elif isinstance(relation, View):
             yield Reader(
                 key=key,
                 name=relation.name,
                 kind=relation.kind,
-                schema=relation.ref.parent,
+                schema=_default_schema(relation),
                 old_sql=old.query if isinstance(old, View) else None,
                 sql=relation.query,
                 keeps_columns=True,
@@ -57,6 +72,12 @@ def readers_among(
             )
         elif isinstance(relation, Table):
             yield from _policies(relation)
+
+
+def _default_schema(view: View) -> str:
+    if view.default_catalog:
+        return f"{view.default_catalog}.{view.default_schema or 'default'}"
+    return view.ref.parent
 
 
 def _policies(table: Table) -> Iterator[Reader]:

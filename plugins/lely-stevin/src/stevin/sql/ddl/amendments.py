@@ -10,11 +10,12 @@ from stevin.model import relations as model
 from stevin.model.relations import Kind, Ref, Relation, Table
 from stevin.model.sqltext import Cursor
 from stevin.model.state import CHECKS
-from stevin.model.types import altered, find, renaming
+from stevin.model.types import VOID, Column, altered, find, renaming
 from stevin.sql.ddl.alter_table import altered_table, changes_columns, unknown_action
 from stevin.sql.ddl.clauses import read_kind, read_pairs, read_tag_change, read_text
 from stevin.sql.ddl.names import Namespace, read_name
 from stevin.sql.ddl.other_statements import other_object
+from stevin.sql.ddl.views import read_schedule, read_schema_binding
 
 STARTS = ("ALTER", "COMMENT ON", "GRANT", "REVOKE", "SET TAG", "UNSET TAG")
 
@@ -119,15 +120,39 @@ def _tagged(cursor: Cursor, column: str | None, is_set: bool, relation: Relation
     return replace(table, columns=altered(table.columns, (column,), tags={**tags, key: value}))
 
 
-def _with_column(relation: Relation, column: str, cursor: Cursor) -> Table:
-    if not isinstance(relation, Table):
-        way_out = "Put a comment in the list of columns after the view's name."
-        raise cursor.refusal(
-            f"this is about a column of the {relation.kind} {relation.name}", way_out
-        )
-    if not find(relation.columns, (column,)):
+def _with_column(relation: Relation, column: str, cursor: Cursor) -> Table | model.View:
+    """A query may give columns that the spec has not listed."""
+    if not isinstance(relation, Table | model.View):
+        raise cursor.refusal(f"the {relation.kind} {relation.name} has no columns")
+    if find(relation.columns, (column,)):
+        return relation
+    is_open = isinstance(relation, model.MaterializedView) and not relation.has_column_list
+    if not (is_open or isinstance(relation, model.View)):
         raise cursor.refusal(f"{relation.name} has no column '{column}'")
-    return relation
+    return replace(relation, columns=(*relation.columns, Column(column, VOID)))
+
+
+def _altered_query_object(cursor: Cursor, relation: Relation) -> Relation | None:
+    """The clauses that only a view or a materialized view takes. None for any other."""
+    if isinstance(relation, model.MaterializedView):
+        if cursor.accept("DROP SCHEDULE"):
+            return replace(relation, schedule=model.MANUAL)
+        if cursor.sees("SCHEDULE", 1) or cursor.sees("TRIGGER", 1):
+            cursor.take()  # ADD or ALTER
+            return replace(relation, schedule=read_schedule(cursor))
+    elif isinstance(relation, model.View) and (binding := read_schema_binding(cursor)):
+        return replace(relation, schema_binding=binding)
+    if cursor.sees("ALTER COLUMN") and relation.kind != "table":
+        relation = _with_column(relation, name := cursor.peek(2).value, cursor)
+        if isinstance(relation, Table):
+            return altered_table(relation, cursor)
+        cursor.expect("ALTER COLUMN")
+        cursor.take()
+        if (tags := read_tag_change(cursor)) is None:
+            raise cursor.error("SET TAGS or UNSET TAGS")
+        old = next(c.tags for c in relation.columns if c.name.lower() == name.lower())
+        return replace(relation, columns=altered(relation.columns, (name,), tags={**old, **tags}))
+    return None
 
 
 def _with_tags(relation: Relation, tags: Mapping[str, str | None], cursor: Cursor) -> Relation:
@@ -153,9 +178,11 @@ def _altered(cursor: Cursor, relation: Relation) -> Relation:
         name = Namespace(*relation.name.split(".")[:2]).full(read_name(cursor))
         former = [old for old in (relation.name, *relation.former_names) if old != name]
         return replace(relation, name=name, **renaming(former))
+    if changed := _altered_query_object(cursor, relation):
+        return changed
     if isinstance(relation, Table):
         return altered_table(relation, cursor)
-    if cursor.accept("AS"):
+    if relation.kind == "view" and cursor.accept("AS"):
         return replace(relation, query=cursor.until(";"))
     raise unknown_action(cursor)
 

@@ -9,7 +9,16 @@ from stevin.model.types import Mask
 from stevin.sql.ddl.names import read_name
 from stevin.sql.ddl.other_statements import other_object
 
-KINDS = ("TABLE", "VIEW", "FUNCTION", "SCHEMA", "DATABASE", "VOLUME", "CATALOG")
+KINDS = (
+    "TABLE",
+    "VIEW",
+    "MATERIALIZED VIEW",
+    "FUNCTION",
+    "SCHEMA",
+    "DATABASE",
+    "VOLUME",
+    "CATALOG",
+)
 
 
 #: By the words that begin a clause that no spec can hold: why, and the way out.

@@ -9,13 +9,14 @@ from stevin.sql.ddl.containers import read_catalog, read_schema, read_volume
 from stevin.sql.ddl.functions import read_function
 from stevin.sql.ddl.names import read_name
 from stevin.sql.ddl.tables import read_table
-from stevin.sql.ddl.views import read_view
+from stevin.sql.ddl.views import read_materialized_view, read_view
 
 _READERS: dict[str, Callable[[Cursor, str], Relation]] = {
     "catalog": read_catalog,
     "schema": read_schema,
     "table": read_table,
     "view": read_view,
+    "materialized_view": read_materialized_view,
     "function": read_function,
     "volume": read_volume,
 }

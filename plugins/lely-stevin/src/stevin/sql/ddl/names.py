@@ -112,7 +112,8 @@ def with_full_query(relation: R, namespace: Namespace, functions: Collection[str
     """A view's query or a function's body. `functions` are the full names of the project's."""
     field = "body" if relation.kind == "function" else "query"
     text = getattr(relation, field, None)
-    if not (text and namespace.catalog):
+    has_own_namespace = getattr(relation, "default_catalog", None)
+    if not (text and namespace.catalog) or has_own_namespace or relation.kind == "metric_view":
         return relation
     short_names = {*_short_tables(text), *_short_calls(text, namespace, functions, relation.name)}
     for offset, parts in sorted(short_names, reverse=True):

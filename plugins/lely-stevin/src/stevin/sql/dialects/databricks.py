@@ -1,12 +1,26 @@
 """Where Databricks SQL differs from Spark's. SQL specs are written in this dialect too."""
 
+from collections.abc import Mapping, Sequence
 from typing import assert_never
 
 from stevin.model import operations as op
-from stevin.model.relations import Catalog, Check, Function, Ref, Schema, Table, View, Volume
+from stevin.model.relations import (
+    MANUAL,
+    Catalog,
+    Check,
+    Function,
+    MaterializedView,
+    Ref,
+    Relation,
+    Schema,
+    Table,
+    View,
+    Volume,
+)
 from stevin.model.sqltext import dotted, full_name, literal, quote
 from stevin.model.types import by_name
 from stevin.sql.dialects.clauses import (
+    clustering,
     column_sql,
     constraint_sql,
     joined,
@@ -16,17 +30,78 @@ from stevin.sql.dialects.clauses import (
     row_filter_sql,
     text_clause,
 )
+from stevin.sql.dialects.databricks_views import (
+    function_sql,
+    materialized_view_sql,
+    needs_replace,
+    schedule_sql,
+    schema_binding,
+    view_body,
+    view_sql,
+)
 from stevin.sql.dialects.spark import (
     Governance,
     SparkDialect,
     altering,
+    keyword,
     native_constraint_change,
     securable,
 )
 from stevin.sql.dialects.spark_rewrite import StoredMetadata
 
+_VIEWS = ("view", "metric_view")
+_OF_PIPELINES = ("materialized_view", "streaming_table")
+
 
 class DatabricksDialect(SparkDialect):
+    def statement(self, ref: Ref, operation: op.Operation) -> str:
+        name, alter = full_name(ref.name), altering(ref)
+        match operation:
+            case op.Drop() if ref.kind == "streaming_table":
+                return f"DROP TABLE {name}"
+            case op.SetColumnComments(comments) if ref.kind in _VIEWS:
+                return _script([_column_comment(ref, path[0], text) for path, text in comments])
+            case op.SetSchedule(schedule, previous):
+                if schedule == MANUAL:
+                    return f"{alter} DROP SCHEDULE"
+                return (
+                    f"{alter} {'ADD' if previous == MANUAL else 'ALTER'} {schedule_sql(schedule)}"
+                )
+            case op.ClusterBy(columns, auto, True):
+                return f"{alter} REPLACE PARTITIONED BY WITH {clustering(columns, auto)}"
+            case op.Clone(deep=True):
+                shallow = super().statement(ref, operation)
+                return shallow.replace(f" SHALLOW CLONE {name}", f" DEEP CLONE {name}", 1)
+            case op.DropColumns(tags=tags) if tags:
+                return self._drop_tagged(ref, operation)
+        return super().statement(ref, operation)
+
+    def _drop_tagged(self, ref: Ref, drop: op.DropColumns) -> str:
+        """A policy may mask the column by its tags. So they come off in the script that drops it,
+        and go back on if that fails."""
+        restoring = [self._set_tags(ref, column, tags) for column, tags in drop.tags.items()]
+        handler = f"BEGIN {'; '.join(restoring)}; RESIGNAL; END"
+        return _script(
+            [
+                f"DECLARE EXIT HANDLER FOR SQLEXCEPTION {handler}",
+                *(self.govern(ref, op.UnsetTags(c, tuple(tags))) for c, tags in drop.tags.items()),
+                super().statement(ref, drop),
+            ]
+        )
+
+    def _set_tags(self, ref: Ref, column: str | None, tags: Mapping[str, str | None]) -> str:
+        return self.govern(ref, op.SetTags(column, {k: v or "" for k, v in tags.items()}))
+
+    def create(self, relation: Relation) -> str:
+        if isinstance(relation, View):
+            return f"CREATE {view_sql(relation)}"
+        if isinstance(relation, MaterializedView):
+            return f"CREATE {materialized_view_sql(relation)}"
+        return super().create(relation)
+
+    def function(self, function: Function) -> str:
+        return function_sql(function)
+
     def create_container(self, container: Catalog | Schema | Volume) -> str:
         name, comment = full_name(container.name), text_clause("COMMENT", container.comment)
         if isinstance(container, Volume):
@@ -47,22 +122,32 @@ class DatabricksDialect(SparkDialect):
     def rename(self, ref: Ref, to: str) -> str:
         return f"{altering(ref)} RENAME TO {full_name(to)}"
 
-    def redefine(self, relation: View | Function) -> str:
-        """Replacing a function drops its grants and owner. One script puts them back, even if
-        this process dies."""
-        replacing = super().redefine(relation)
-        if isinstance(relation, View):
-            return replacing
-        after: list[Governance] = [op.Grant(who, held) for who, held in relation.grants.items()]
-        if relation.owner:
-            after.append(op.SetOwner(relation.owner))
-        if not after:
-            return replacing
-        script = [replacing, *(self.govern(relation.ref, operation) for operation in after)]
-        return "BEGIN\n" + "".join(f"  {line};\n" for line in script) + "END"
+    def redefine(self, relation: View | MaterializedView | Function) -> str:
+        """One script also puts back what the new definition wipes."""
+        ref = relation.ref
+        if isinstance(relation, MaterializedView):
+            return f"CREATE OR REPLACE {materialized_view_sql(relation)}"
+        if isinstance(relation, Function):
+            return _script([f"CREATE OR REPLACE {function_sql(relation)}", *self._access(relation)])
+        tags = [self._set_tags(ref, c.name, c.tags) for c in relation.columns if c.tags]
+        if needs_replace(relation):
+            tags += [self._set_tags(ref, None, relation.tags)] if relation.tags else []
+            replacing = f"CREATE OR REPLACE {view_sql(relation)}"
+            return _script([replacing, *tags, *self._access(relation)])
+        statements = [f"{altering(ref)} {view_body(relation)}"]
+        if relation.schema_binding:
+            statements.append(f"{altering(ref)} {schema_binding(relation)}")
+        comments = [_column_comment(ref, c.name, c.comment) for c in relation.columns if c.comment]
+        return _script([*statements, *comments, *tags])
+
+    def _access(self, relation: View | Function) -> list[str]:
+        operations: list[Governance] = [op.Grant(*grant) for grant in relation.grants.items()]
+        operations += [op.SetOwner(relation.owner)] if relation.owner else []
+        return [self.govern(relation.ref, operation) for operation in operations]
 
     def set_comment(self, ref: Ref, comment: str | None) -> str:
-        return f"COMMENT ON {ref.kind.upper()} {full_name(ref.name)} IS {literal(comment)}"
+        kind = "TABLE" if ref.kind in _OF_PIPELINES else keyword(ref)
+        return f"COMMENT ON {kind} {full_name(ref.name)} IS {literal(comment)}"
 
     def set_nullable(self, ref: Ref, operation: op.SetNullable) -> str:
         change = "DROP NOT NULL" if operation.nullable else "SET NOT NULL"
@@ -91,7 +176,8 @@ class DatabricksDialect(SparkDialect):
             case op.Revoke(principal, privileges):
                 return f"REVOKE {', '.join(privileges)} ON {securable(ref)} FROM {quote(principal)}"
             case op.SetOwner(owner):
-                return f"{altering(ref)} OWNER TO {quote(owner)}"
+                verb = "SET OWNER" if ref.kind in _OF_PIPELINES else "OWNER"
+                return f"{altering(ref)} {verb} TO {quote(owner)}"
             case op.SetMask(column, mask):
                 change = f"SET {mask_sql(mask)}" if mask else "DROP MASK"
                 return f"{_altering(ref, column)} {change}"
@@ -103,7 +189,22 @@ class DatabricksDialect(SparkDialect):
 
 
 def _altering(ref: Ref, column: str | None) -> str:
-    return f"{altering(ref)} ALTER COLUMN {quote(column)}" if column else altering(ref)
+    if not column:
+        return altering(ref)
+    # ALTER VIEW has no clause for a column, and ALTER TABLE takes the tags of a view's.
+    head = f"ALTER TABLE {full_name(ref.name)}" if ref.kind in _VIEWS else altering(ref)
+    return f"{head} ALTER COLUMN {quote(column)}"
+
+
+def _column_comment(ref: Ref, column: str, comment: str | None) -> str:
+    return f"COMMENT ON COLUMN {full_name(ref.name)}.{quote(column)} IS {literal(comment)}"
+
+
+def _script(statements: Sequence[str]) -> str:
+    """The warehouse runs it to its end, even if this process dies."""
+    if len(statements) == 1:
+        return statements[0]
+    return "BEGIN\n" + "".join(f"  {statement};\n" for statement in statements) + "END"
 
 
 DATABRICKS = DatabricksDialect()

@@ -6,10 +6,12 @@ from msgspec.structs import replace
 
 from stevin.errors import BackendError
 from stevin.model import operations as op
+from stevin.model.kinds import KINDS, in_words
 from stevin.model.relations import (
     Catalog,
     Check,
     Function,
+    MaterializedView,
     Ref,
     Relation,
     Schema,
@@ -53,7 +55,7 @@ class SparkDialect:
             case op.Create(relation):
                 return self.create(relation)
             case op.Drop():
-                return f"DROP {ref.kind.upper()} {name}"
+                return f"DROP {keyword(ref)} {name}"
             case op.Rename(to):
                 return self.rename(ref, to)
             case op.Redefine(relation):
@@ -90,6 +92,8 @@ class SparkDialect:
                 return f"{alter} ALTER COLUMN {quote(column)} {position}"
             case op.ClusterBy(columns_, auto):
                 return f"{alter} {clustering(columns_, auto) or 'CLUSTER BY NONE'}"
+            case op.SetSchedule():
+                raise BackendError(f"Spark has no statement for {title(ref, operation)}")
             case op.AddConstraint() | op.DropConstraint():
                 return self.change_constraint(ref, operation)
             case op.Backfill() | op.Migrate():
@@ -158,7 +162,7 @@ class SparkDialect:
         return joined(
             "USING DELTA",
             f"PARTITIONED BY {name_list(table.partitioned_by)}" if table.partitioned_by else None,
-            clustering(table.cluster_by, table.cluster_auto),
+            clustering(table.cluster_by, table.cluster_auto, table.columns),
             text_clause("LOCATION", table.location),
             text_clause("COMMENT", table.comment),
             properties_clause({**table.properties, **checks}),
@@ -177,9 +181,11 @@ class SparkDialect:
         """Spark refuses a new name that has three parts."""
         return f"{altering(ref)} RENAME TO {full_name(to.partition('.')[2])}"
 
-    def redefine(self, relation: View | Function) -> str:
+    def redefine(self, relation: View | MaterializedView | Function) -> str:
         if isinstance(relation, View):
             return f"{altering(relation.ref)} AS {relation.query}"
+        if isinstance(relation, MaterializedView):
+            raise BackendError("Spark has no materialized views")
         return f"CREATE OR REPLACE {self.function(relation)}"
 
     def set_comment(self, ref: Ref, comment: str | None) -> str:
@@ -238,11 +244,15 @@ def native_constraint_change(ref: Ref, operation: op.AddConstraint | op.DropCons
 
 
 def altering(ref: Ref) -> str:
-    return f"ALTER {ref.kind.upper()} {full_name(ref.name)}"
+    return f"ALTER {keyword(ref)} {full_name(ref.name)}"
+
+
+def keyword(ref: Ref) -> str:
+    return "VIEW" if ref.kind == "metric_view" else in_words(ref.kind).upper()
 
 
 def securable(ref: Ref) -> str:
-    return f"{'TABLE' if ref.kind == 'view' else ref.kind.upper()} {full_name(ref.name)}"
+    return f"{'TABLE' if KINDS[ref.kind].has_rows else keyword(ref)} {full_name(ref.name)}"
 
 
 def _change_rows(name: str, operation: op.Backfill | op.Migrate) -> str:

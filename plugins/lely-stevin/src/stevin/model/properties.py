@@ -1,7 +1,11 @@
-"""The `delta.*` table properties that Delta Lake 4 and Databricks know."""
+"""The `delta.*` properties that Delta Lake 4 and Databricks know, and which are a user's."""
 
 import re
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import TypeVar
+
+V = TypeVar("V")
 
 _NAMES = """
     appendOnly autoOptimize autoOptimize.autoCompact autoOptimize.optimizeWrite castIcebergTimeType
@@ -21,6 +25,9 @@ _NAMES = """
     universalFormat.enabledFormats universalFormat.iceberg.atomicConversion.supported
     writePartitionColumnsToParquet
 """
+#: Of those, the ones that the engine writes by itself.
+_ENGINES = ("writePartitionColumnsToParquet", "rowTrackingSuspended", "requireCheckpointProtection")
+_PLATFORMS = ("pipelines.", "spark.", "databricks.", "io.unitycatalog.")
 _OPEN_FAMILIES = ("delta.feature.", "delta.constraints.", "delta.universalformat.config.")
 
 
@@ -40,3 +47,17 @@ def is_unknown(key: str) -> bool:
 def nearest(key: str, likeness: float) -> str | None:
     close = get_close_matches(_plain(key)[:200], _KNOWN, n=1, cutoff=likeness)
     return _KNOWN[close[0]] if close else None
+
+
+def is_users(key: str) -> bool:
+    """Whether someone may have chosen it, so that it belongs in a spec. Databricks adds keys of
+    its own with each release, so a `delta.` key that we do not know counts as one of those."""
+    if key.startswith("delta."):
+        return not (is_unknown(key) or key.removeprefix("delta.").startswith(_ENGINES))
+    return not (key.startswith(_PLATFORMS) or key == "collation")
+
+
+def spelled_like(properties: Mapping[str, V], stored_keys: Iterable[str]) -> dict[str, V]:
+    """Delta takes its own keys in any case, and stores them in one."""
+    stored = {key.lower(): key for key in stored_keys if key.startswith("delta.")}
+    return {stored.get(key.lower(), key): value for key, value in properties.items()}
