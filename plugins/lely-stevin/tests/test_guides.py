@@ -5,7 +5,14 @@ from lely_kit.guides import follow
 
 
 @pytest.mark.parametrize(
-    "page", ["tutorials/laptop", "guides/change-a-type", "guides/split-a-column", "guides/recover"]
+    "page",
+    [
+        "tutorials/laptop",
+        "guides/change-a-type",
+        "guides/split-a-column",
+        "guides/recover",
+        "guides/review-a-plan",
+    ],
 )
 def test_guide(project, page):
     follow(f"{page}.md", project)

@@ -157,11 +157,12 @@ def test_each_break_is_put_on_the_table_that_causes_it(local):
     local.table(ID, column("x", "int"), name="u")
     view(local, "joined", f"SELECT v FROM {T} JOIN main.s.u USING (id)")
     having(local, "int", "1")
-    local.table(ID, RENAMED)
     local.table(ID, column("y", "int", renamed_from="x"), name="u")
+    local.table(column("id", "bigint"), RENAMED)
     plan = local.plan()
     assert impacts(plan) == {(T, "main.s.joined"): "breaks"}
-    assert {step.key for step in plan.steps if step.risk == "destructive"} == {T}
+    blamed = [(step.key, step.title) for step in plan.steps if step.risk == "destructive"]
+    assert blamed == [(T, "RENAME COLUMN")]
 
 
 def test_a_view_that_loses_a_column_and_a_function_that_changes_break_their_readers(local):

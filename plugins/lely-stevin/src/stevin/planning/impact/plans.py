@@ -67,10 +67,19 @@ def _culprits(steps: Sequence[Step], broken: Sequence[Impact]) -> list[Step]:
     """The steps whose columns the breakages name, or else all that might be to blame."""
     words = {word for impact in broken for word in re.findall(r"\w+", impact.reason)}
     reshaping = [step for step in steps if isinstance(step.operation, _RESHAPING)]
-    named = [
-        step
-        for step in reshaping
-        if not isinstance(step.operation, op.RenameColumn | op.SetType)
-        or step.operation.path[-1].lower() in words
-    ]
-    return named or reshaping
+    named = [step for step in reshaping if words & {name.lower() for name in _columns_of(step)}]
+    renames = [step for step in reshaping if isinstance(step.operation, op.Rename)]
+    return renames or named or reshaping
+
+
+def _columns_of(step: Step) -> list[str]:
+    """The last part of each path that the step renames, retypes or drops."""
+    match step.operation:
+        case op.RenameColumn(path) | op.SetType(path):
+            return [path[-1]]
+        case op.DropColumns(paths):
+            return [path[-1] for path in paths]
+        case op.Rewrite(_, conversions):
+            dropped = (reason.subject for reason in step.reasons if reason.code == "drops-column")
+            return [*dropped, *(conversion.column for conversion in conversions)]
+    return []
