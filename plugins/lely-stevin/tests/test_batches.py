@@ -75,6 +75,9 @@ def rows_in_python(text, kind, cells):
         ("string", "timestamp", ["2020-02-29 01:02:03", "2020-02-29 01:02:10.5"]),
         ("string", "varchar(3)", ["abc"]),
         ("bigint", "int", [7]),
+        ("array<struct<a:int>>", "array<struct<a:bigint>>", [[{"a": 1}, None], []]),
+        ("array<string>", "array<int>", [["1", None]]),
+        ("map<string,int>", "map<string,bigint>", [[("a", 1)], []]),
         ("bigint", "string", [2**63 - 1]),
         ("double", "bigint", [7.0]),
         ("double", "decimal(12,2)", [19.99]),
@@ -97,6 +100,8 @@ def test_a_checked_conversion_of_plain_values_stays_in_arrow(old, new, cells):
         ("concat(upper(substring(trim(v), 1, 2)), '-')", "string", [" abc", "ßa"], 1),
         ("coalesce(try_cast(v AS int), 0)", "string", ["1", " 2", "x", "4"], 2),
         ("CASE WHEN v = 'a' THEN md5(v) ELSE v END", "string", ["a", "b", "c"], 1),
+        ("to_date(v, 'd/M/yyyy')", "string", ["1/2/2020"] * 9, 2),  # and the NULL
+        ("concat(v, uuid())", "string", ["a"] * 9, 10),
     ],
 )
 def test_only_doubtful_rows_go_through_python(text, kind, cells, doubtful):
@@ -113,3 +118,18 @@ def test_a_date_that_python_cannot_hold_is_refused_by_name():
     expression = Compiler([Column("v", parse_type("date"))]).text("cast(v AS string)")
     with pytest.raises(Unsupported, match="outside the years 1 to 9999"):
         evaluate(expression, pa.record_batch({"v": pa.array([3_000_000], "date32")}))
+
+
+@pytest.mark.parametrize("text", ["uuid()", "transform(array(1), x -> uuid())[0]"])
+def test_each_row_gets_a_uuid_of_its_own(text):
+    values = evaluate(Compiler(COLUMNS).text(text), samples.batch(0))
+    assert len(values.unique()) == len(values)
+
+
+def test_an_expression_within_the_limit_of_depth_runs_and_a_deeper_one_is_refused():
+    batch = pa.record_batch({"n": pa.array([1], "int32")})
+    compiled = Compiler(COLUMNS).text
+    assert evaluate(compiled(" + ".join(["n"] * 100)), batch).to_pylist() == [100]
+    assert evaluate(compiled(" || ".join(["n"] * 2000)), batch).to_pylist() == ["1" * 2000]
+    with pytest.raises(Unsupported, match="over 100 levels deep"):
+        compiled(" + ".join(["n"] * 400))

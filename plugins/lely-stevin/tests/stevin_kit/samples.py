@@ -112,7 +112,20 @@ _GRAMMAR = {
         "NUMBER BETWEEN NUMBER AND NUMBER; NUMBER IN (NUMBER, NUMBER); TEXT NOT IN (TEXT, NULL); "
         "TEXT LIKE '_b%'; TEXT RLIKE REGEX; startswith(TEXT, TEXT); endswith(TEXT, TEXT); "
         "contains(TEXT, TEXT); try_cast(ANY AS boolean); TEST IS NOT TRUE; "
-        "NUMBER IS DISTINCT FROM NUMBER; exists(items, x -> x > WHOLE)",
+        "NUMBER IS DISTINCT FROM NUMBER; exists(LIST, x -> x > WHOLE); "
+        "exists(LIST, x -> x <=> 1000)",
+    ),
+    "NESTED": (
+        "items; pair; labels",
+        "transform(LIST, x -> x + WHOLE); transform(LIST, x -> named_struct('x', x, 'y', 1 / x)); "
+        "transform_values(labels, (k, v) -> concat(k, v)); transform_keys(labels, (k, v) -> v); "
+        "CASE WHEN TEST THEN named_struct('a', ANY, 'b', LIST) END; map(TEXT, NUMBER); "
+        "zip_with(LIST, LIST, (x, y) -> x > y); if(TEST, labels, NULL); map_keys(labels); "
+        "coalesce(labels, map()); coalesce(LIST, array())",
+    ),
+    "LIST": (
+        "items; items; array(1, NULL)",
+        "transform(LIST, x -> try_cast(x AS INTEGER)); filter(LIST, x -> x > SHORT); array(WHOLE)",
     ),
     "DAY": (
         "day; day; DATE '2020-01-31'",
@@ -125,6 +138,7 @@ _GRAMMAR = {
         "try_cast(written AS timestamp_ntz); try_to_timestamp(written, PATTERN)",
     ),
 }
+_SCALAR_KINDS = [kind for kind in _GRAMMAR if kind not in ("NESTED", "LIST")]
 _CHOICES = "coalesce(X, X); CASE WHEN TEST THEN X ELSE X END; nullif(X, X); if(TEST, X, NULL)"
 _WORDS = {
     "SIGN": "+; -; *; *; %",
@@ -144,15 +158,16 @@ def expressions(seed, count):
     def of(kind, depth):
         if kind in _WORDS:
             return draw.choice(_WORDS[kind].split("; "))
-        kind = draw.choice([*_GRAMMAR]) if kind == "ANY" else kind
+        kind = draw.choice(_SCALAR_KINDS) if kind == "ANY" else kind
         plain, made = _GRAMMAR[kind]
         if not depth:
             return draw.choice(plain.split("; "))
-        forms = _CHOICES.replace("X", kind) if draw.random() < 0.15 else made
+        is_choice = kind != "NESTED" and draw.random() < 0.15
+        forms = _CHOICES.replace("X", kind) if is_choice else made
         form = draw.choice(forms.split("; "))
         return f"({_KIND.sub(lambda word: of(word[0], draw.randrange(depth)), form)})"
 
-    kinds = draw.choices([*_GRAMMAR], weights=[3, 6, 4, 4, 1, 1], k=count)
+    kinds = draw.choices([*_GRAMMAR], weights=[3, 6, 4, 4, 2, 1, 1, 1], k=count)
     return [of(kind, draw.randint(1, 3)) for kind in kinds]
 
 

@@ -24,7 +24,7 @@ _SCALARS = {
     "timestamp": pa.timestamp("us"),
     "timestamp_ntz": pa.timestamp("us"),
     "void": pa.null(),
-    "variant": pa.struct([("metadata", pa.binary()), ("value", pa.binary())]),
+    "variant": pa.struct([("value", pa.binary()), ("metadata", pa.binary())]),
 }
 _DAY = r"[1-9]\d{3}-\d\d-\d\d"
 _HALF_UP = "half_towards_infinity"
@@ -37,7 +37,9 @@ def arrow_type(kind: DataType) -> Any:
     if isinstance(kind, Array):
         return pa.list_(arrow_type(kind.element))
     if isinstance(kind, Map):
-        return pa.map_(arrow_type(kind.key), arrow_type(kind.value))
+        # The keys of `map()` are void, which Arrow does not allow.
+        key = pa.string() if kind.key.name == "void" else arrow_type(kind.key)
+        return pa.map_(key, arrow_type(kind.value))
     if kind.name == "decimal":
         return pa.decimal128(*digits(kind))
     if kind.name not in _SCALARS:

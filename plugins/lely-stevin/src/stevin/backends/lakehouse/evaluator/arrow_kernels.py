@@ -13,7 +13,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.compute as pc  # type: ignore[import-untyped]
 
 from stevin.backends.lakehouse.evaluator import arrow_casts
-from stevin.backends.lakehouse.evaluator.arrow_casts import only
+from stevin.backends.lakehouse.evaluator.arrow_casts import arrow_type, only
 from stevin.backends.lakehouse.evaluator.numbers import NEGATED_DIGITS
 from stevin.backends.lakehouse.evaluator.values import Typed, digits
 from stevin.model.types import FLOATS, INTEGERS
@@ -148,6 +148,9 @@ def _date_part(part: Any, node: Typed, days: Any) -> Any:
 KERNELS: dict[str, Callable[..., Any]] = {
     "cast": lambda node, values: arrow_casts.cast(values, node.operands[0].type, node.type),
     "field": _with_literals(lambda structs, name: pc.struct_field(structs, [name])),
+    "named_struct": lambda node, *fields: pa.StructArray.from_arrays(
+        fields, fields=list(arrow_type(node.type))
+    ),
     # Conditions
     **{sign: partial(_compared, test) for sign, test in _TESTS.items()},
     "<=>": _null_safe_equal,

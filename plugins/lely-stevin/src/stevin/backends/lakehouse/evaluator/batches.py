@@ -15,22 +15,39 @@ import pyarrow.compute as pc  # type: ignore[import-untyped]
 from stevin.backends.lakehouse.evaluator.arrow_casts import arrow_type
 from stevin.backends.lakehouse.evaluator.arrow_kernels import KERNELS
 from stevin.backends.lakehouse.evaluator.casts import FAR_DATE
-from stevin.backends.lakehouse.evaluator.values import BadValue, Row, Typed, Unsupported
+from stevin.backends.lakehouse.evaluator.values import Row, Typed, Unsupported
+from stevin.errors import BackendError
+
+_OFTEN_REPEATED = (pa.string(), pa.date32(), pa.int32(), pa.int64())
 
 
 def evaluate(expression: Typed, batch: Any) -> Any:
     """One value for each row of the batch. Timestamps are in UTC, without a zone."""
-    values, doubtful = _Batch(batch).partial(expression)
+    whole = _Batch(batch)
+    values, doubtful = whole.partial(expression)
     if doubtful is None or not doubtful.true_count:
         return values
-    names = expression.columns()
-    needed = batch.select([name for name in batch.schema.names if name.lower() in names])
-    plain = pa.record_batch(list(map(_plain, needed.columns)), needed.schema.names)
-    rows = as_rows(plain.filter(doubtful)) if names else [{}] * doubtful.true_count
-    settled = pa.array(list(map(expression.of, rows)), arrow_type(expression.type))
+    needed = {name: _plain(whole.columns[name]).filter(doubtful) for name in expression.columns()}
+    settled = _row_by_row(expression, needed, doubtful.true_count)
     if len(settled) == len(values):
         return settled
-    return pc.replace_with_mask(values, doubtful, settled)
+    # The doubtful rows sort last, where their values are.
+    places = pc.sort_indices(pc.sort_indices(doubtful))
+    return pa.concat_arrays([values.filter(pc.invert(doubtful)), settled]).take(places)
+
+
+def _row_by_row(expression: Typed, columns: dict[str, Any], size: int) -> Any:
+    def of(rows: list[Row]) -> Any:
+        return pa.array(list(map(expression.of, rows)), arrow_type(expression.type))
+
+    if not columns:
+        return pa.repeat(of([{}])[0], size) if expression.is_repeatable() else of([{}] * size)
+    (name, array), *others = columns.items()
+    if others or array.type not in _OFTEN_REPEATED or not expression.is_repeatable():
+        return of(as_rows(pa.record_batch(columns)))
+    # A column of dates or codes has few distinct values, and each is evaluated once.
+    encoded = array.dictionary_encode(null_encoding="encode")
+    return of(as_rows(pa.record_batch({name: encoded.dictionary}))).take(encoded.indices)
 
 
 def as_rows(batch: Any, names: Collection[str] | None = None) -> list[Row]:
@@ -89,7 +106,7 @@ class _Batch:
         if key not in self.known:
             try:
                 result = self.computed(node)
-            except (pa.ArrowInvalid, BadValue):  # an overflow, in some row
+            except (pa.ArrowInvalid, BackendError):  # in some row, which may never get this far
                 result = None
             self.known[key] = result or _Partial(
                 pa.nulls(self.size, arrow_type(node.type)), pa.repeat(True, self.size)
@@ -103,7 +120,9 @@ class _Batch:
         if _is_constant(node):
             return _Partial(pa.repeat(pa.scalar(node.of({}), arrow_type(node.type)), self.size))
         if node.operator in ("case", "coalesce"):
-            return None if pa.types.is_nested(arrow_type(node.type)) else self.chosen(node)
+            return self.chosen(node)
+        if node.operator in ("transform", "transform_values", "exists"):
+            return self.over_items(node)
         if not (kernel := KERNELS.get(node.operator)):
             return None
         operands = [self.partial(operand) for operand in node.operands]
@@ -127,6 +146,31 @@ class _Batch:
                 result = _Partial(pc.if_else(taken, branch.values, result.values), doubtful)
             result = _Partial(result.values, _any([test.doubtful, result.doubtful]))
         return result
+
+    def over_items(self, node: Typed) -> _Partial | None:
+        """A lambda that reads only its parameters, on the items of all rows at once."""
+        source, function = node.operands
+        if function.columns():
+            return None
+        collections, doubtful = self.partial(source)
+        is_map = pa.types.is_map(collections.type)
+        if is_map:
+            collections = collections.view(pa.list_(collections.type.field(0)))
+        items, lengths = collections.flatten(), collections.value_lengths().fill_null(0)
+        arguments = items.flatten() if is_map else [items]
+        (body,) = function.operands
+        results = evaluate(body, pa.record_batch(arguments, list(function.parameters)))
+        if node.operator == "exists":  # only "none does" is settled here, as in a check for losses
+            if results.type != pa.bool_() or results.false_count < len(results):
+                return None
+            return _Partial(pc.if_else(collections.is_valid(), False, None), doubtful)
+        offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths)])
+        is_null = collections.is_null()
+        if is_map:
+            return _Partial(
+                pa.MapArray.from_arrays(offsets, arguments[0], results, mask=is_null), doubtful
+            )
+        return _Partial(pa.ListArray.from_arrays(offsets, results, mask=is_null), doubtful)
 
 
 def _left_open(node: Typed, values: Any, operands: list[Any]) -> Any:

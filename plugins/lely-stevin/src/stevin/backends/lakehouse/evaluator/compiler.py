@@ -41,6 +41,7 @@ _TESTS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", e
 _COLLATED = {"nullif", "greatest", "least", "contains", "startswith", "endswith", "instr"}
 _COLLATED |= {"replace", "split", "split_part", "trim", "ltrim", "rtrim", "upper", "lower"}
 _COLLATED |= {"ucase", "lcase", "rlike", "regexp_like", "regexp_replace", "regexp_extract"}
+_MAX_DEPTH = 100
 _PARTS = {name: name for name in ("year", "quarter", "month", "day", "hour", "minute")}
 _PARTS |= {"week": "weekofyear"}
 
@@ -56,9 +57,17 @@ class Compiler:
 
     def text(self, expression: str) -> Typed:
         try:
-            return self.node(parse(expression))
+            tree = parse(expression)
+            if _depth(tree) > _MAX_DEPTH:
+                raise Unsupported(f"an expression that is nested over {_MAX_DEPTH} levels deep")
+            return self.marked(tree)
         except (ValueError, RecursionError) as error:
             raise Unsupported(f"{expression[:80]}: {error}") from None
+
+    def marked(self, tree: Any) -> Typed:
+        """A whole expression, or a lambda's body, which is also evaluated on its own."""
+        calls = {call.name.lower() for call in tree.find_all(exp.Anonymous)}
+        return replace(self.node(tree), is_random="uuid" in calls)
 
     def node(self, node: Any) -> Typed:
         earlier, self.read = self.read, set()
@@ -99,10 +108,12 @@ class Compiler:
                 return literals.cast_as(node, of(node.this))
             case exp.Neg():
                 return functions.call("negative", of(node.this))
-            case exp.DPipe(expression=exp.Add() | exp.Sub()):  # Spark groups these the other way
-                raise Unsupported("|| before + or -, without brackets")
             case exp.DPipe():
-                return functions.concat(of(node.left), of(node.right))
+                parts = list(node.flatten(unnest=False))
+                if any(isinstance(part, exp.Add | exp.Sub) for part in parts[1:]):
+                    # Spark groups these the other way.
+                    raise Unsupported("|| before + or -, without brackets")
+                return functions.concat(*map(of, parts))
             case exp.Case():
                 return self.case(node)
         return self.condition(node) or self.call(node)
@@ -180,35 +191,36 @@ class Compiler:
             value = _field(value, part)
         return value
 
-    def body(self, function: Any, parts: Columns) -> tuple[DataType, Callable[[Row, Any], Any]]:
-        """A lambda's type, and its value from the row and the arguments."""
+    def function(self, function: Any, parts: Columns) -> Typed:
+        """A lambda that takes these parts of a collection."""
         names = [parameter.name.lower() for parameter in function.expressions]
         if len(names) != len(parts):
             raise Unsupported(f"a lambda with {len(names)} parameters here")
         inner = Compiler(())
         inner.scope = {**self.scope, **{n: part.type for n, part in zip(names, parts, strict=True)}}
-        body = inner.node(function.this)
+        body = inner.marked(function.this)
         self.read |= inner.read - {*names}
-        return body.type, lambda row, values: body.of(row | dict(zip(names, values, strict=True)))
+        return Typed(body.type, body.of, "lambda", (body,), parameters=tuple(names))
 
     def zipped(self, left: Typed, right: Typed, function: Any) -> Typed:
         if not left.type.name == right.type.name == "array":
             raise Unsupported(f"zip_with on {left.type!r} and {right.type!r}")
-        result, call = self.body(function, left.type.children + right.type.children)
+        body = self.function(function, left.type.children + right.type.children)
 
         def of(row: Row) -> Any:
             if (one := left.of(row)) is None or (other := right.of(row)) is None:
                 return None
-            return [call(row, pair) for pair in zip_longest(one, other)]
+            return [_called(body, row, pair) for pair in zip_longest(one, other)]
 
-        return Typed(Array(result), of)
+        return Typed(Array(body.type), of)
 
     def over_items(self, name: str, source: Typed, function: Any) -> Typed:
         """A function that takes a collection and a lambda."""
         expected, parts = "map" if name.startswith("transform_") else "array", source.type.children
         if source.type.name != expected:
             raise Unsupported(f"{name} on {source.type!r}")
-        result, call = self.body(function, parts)
+        body = self.function(function, parts)
+        result = body.type
 
         if name in ("filter", "exists") and result not in (BOOLEAN, VOID):
             raise Unsupported(f"{result!r} as a condition")
@@ -218,9 +230,9 @@ class Compiler:
                 if (items := source.of(row)) is None:
                     return None
                 bound = items if expected == "map" else ((item,) for item in items)
-                return combine(items, (call(row, one) for one in bound))
+                return combine(items, (_called(body, row, one) for one in bound))
 
-            return Typed(kind, of)
+            return Typed(kind, of, name, (source, body))
 
         match name:
             case "transform":
@@ -242,6 +254,20 @@ class Compiler:
                     lambda old, new: [(key, v) for (key, _), v in zip(old, new, strict=True)],
                 )
         raise Unsupported(f"the function {name}")
+
+
+def _called(function: Typed, row: Row, arguments: Iterable[Any]) -> Any:
+    return function.of(row | dict(zip(function.parameters, arguments, strict=True)))
+
+
+def _depth(tree: Any) -> int:
+    """A chain of AND, OR or || is one level."""
+    depths = {id(tree): 0}
+    for node in tree.bfs():
+        is_chain = isinstance(node, exp.And | exp.Or | exp.DPipe)
+        for child in node.iter_expressions():
+            depths[id(child)] = depths[id(node)] + (not is_chain or type(child) is not type(node))
+    return max(depths.values())
 
 
 def _any_true(results: Iterable[bool | None]) -> bool | None:

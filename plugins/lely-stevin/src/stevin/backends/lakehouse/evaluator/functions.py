@@ -180,13 +180,17 @@ def _to_time(kind: DataType, lenient: bool, value: Typed, pattern: Typed | None 
 
 
 def _named_struct(*pairs: Typed) -> Typed:
-    if len(pairs) % 2:
+    if not pairs or len(pairs) % 2:
         raise WrongArguments
     fields = dict(zip(map(literal_of, pairs[::2]), pairs[1::2], strict=True))
     if 2 * len(set(folded(fields))) < len(pairs):
         raise Unsupported("named_struct with a name twice")
     kind = Struct(Column(name, value.type) for name, value in fields.items())
-    return Typed(kind, lambda row: {name: value.of(row) for name, value in fields.items()})
+
+    def of(row: Row) -> dict[str, Any]:
+        return {name: value.of(row) for name, value in fields.items()}
+
+    return Typed(kind, of, operands=tuple(fields.values()))
 
 
 def _array(*items: Typed) -> Typed:

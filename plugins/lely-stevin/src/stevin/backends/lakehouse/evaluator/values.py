@@ -57,6 +57,10 @@ class Typed:
     operands: tuple["Typed", ...] = ()
     #: Columns that it reads, besides those of its operands.
     reads: frozenset[str] = frozenset()
+    #: Of a lambda, whose one operand is its body.
+    parameters: tuple[str, ...] = ()
+    #: Whether it may give equal rows different values, besides through its operands.
+    is_random: bool = False
 
     @property
     def is_literal(self) -> bool:
@@ -66,7 +70,11 @@ class Typed:
         return replace(self, operator=operator, operands=operands or self.operands)
 
     def columns(self) -> frozenset[str]:
-        return self.reads.union(*(operand.columns() for operand in self.operands))
+        names = self.reads.union(*(operand.columns() for operand in self.operands))
+        return names.difference(self.parameters)
+
+    def is_repeatable(self) -> bool:
+        return not self.is_random and all(operand.is_repeatable() for operand in self.operands)
 
 
 def constant(kind: DataType, value: object) -> Typed:
