@@ -121,8 +121,7 @@ def test_a_run_that_stops_after_the_table_still_makes_the_view_anew(local):
     assert "REPLACE VIEW" in [step.title for step in local.apply(plan).ran]
 
 
-def test_views_without_a_spec_are_found_in_any_schema(local):
-    site = local
+def test_views_without_a_spec_are_found_in_any_schema(site):
     having(site, "int", "1")
     foreign_view(site, "main.s.star", f"SELECT * FROM {T}")
     foreign_view(site, "main.bi.named", f"SELECT v FROM {T}")
@@ -175,6 +174,49 @@ def test_a_view_that_loses_a_column_and_a_function_that_changes_break_their_read
     view(local, "base", f"SELECT id FROM {T}")
     local.write("hide.yml", {**HIDE, "parameters": [*HIDE["parameters"], column("y", "int")]})
     assert effects(local) == {"top": "breaks", "calls": "breaks", "t.v": "breaks"}
+
+
+def test_a_column_list_and_a_default_argument_keep_readers_working(local):
+    local.write("listed.sql", f"CREATE VIEW main.s.listed (a, b) AS SELECT * FROM {T}")
+    local.write("hide.yml", HIDE)
+    view(local, "top", "SELECT b, main.s.hide('x') AS hidden FROM main.s.listed")
+    having(local, "int", "1")
+    local.table(ID, RENAMED)
+    assert effects(local) == {"listed": "output changes"}
+    local.table(ID)
+    assert effects(local) == {"listed": "breaks", "top": "breaks"}
+    local.table(ID, column("v", "int"))
+    added = column("y", "int", default="1")
+    local.write("hide.yml", {**HIDE, "parameters": [*HIDE["parameters"], added]})
+    assert effects(local) == {"top": "may be affected"}
+
+
+def test_a_materialized_view_is_a_reader_and_has_readers(remote):
+    def materialized(columns):
+        spec = {"materialized_view": "main.s.m", "query": f"SELECT {columns} FROM {T}"}
+        remote.write("m.yml", spec)
+
+    materialized("id, v")
+    view(remote, "top", "SELECT v FROM main.s.m")
+    assert "SELECT id, v FROM main.s.t" in remote.shown()
+    having(remote, "int", "1")
+    remote.table(ID, RENAMED)
+    assert effects(remote) == {"m": "breaks", "top": "breaks"}
+    materialized("id, w")
+    assert impacts(remote.plan()) == {("main.s.m", "main.s.top"): "breaks"}
+
+
+def test_lineage_names_jobs_and_dashboards_or_says_that_it_cannot_be_read(remote, warehouse):
+    having(remote, "int", "1")
+    remote.table(ID, RENAMED)
+    warehouse.lineage[T] = [
+        {"jobInfos": [{"job_id": 42}], "dashboardV3Infos": [{"dashboard_id": "d1"}]}
+    ]
+    assert effects(remote) == {"42": "may be affected", "d1": "may be affected"}
+    assert "job 42 [may be affected]: it has read main.s.t" in remote.shown()
+    warehouse.lineage = None
+    assert remote.shown().count("jobs, pipelines and dashboards were not checked") == 1
+    remote.apply()
 
 
 def node(kind, name, *parents, **more):

@@ -3,8 +3,8 @@
 import pytest
 from stevin_kit import tpcds
 
+from stevin.model.readers import Reader
 from stevin.planning.impact.analysis import Analysis
-from stevin.planning.impact.readers import Reader
 
 ADDRESS = "struct<city:string,zip:string>"
 TABLES = {

@@ -89,6 +89,7 @@ def test_a_rewrite_warns_of_new_row_ids(remote):
     having(remote, "string", "'1'", properties=tracked)
     remote.table(ID, column("v", "int"), properties=tracked)
     assert "every row gets a new row id" in remote.shown()
+    assert re.search(r"rewrites 1 row, [\d.]+ k?B in \d+ file", remote.shown())
 
 
 @pytest.mark.parametrize(

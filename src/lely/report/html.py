@@ -138,7 +138,8 @@ def _row(row: Row, anchor: str, unfolded: bool, hidden: bool) -> str:
 def _spans(lines: list[BodyLine]) -> str:
     """One element for each run of lines that look alike, which keeps a large page small."""
     texts = escape("\n".join([text for text, _, _ in lines])).split("\n")
-    parts, last_style = [], None
+    parts: list[str] = []
+    last_style = None
     for text, (_, tone, in_diff) in zip(texts, lines, strict=False):
         if (style := f"{tone} diff" if in_diff else tone) != last_style:
             parts.append(f'{"</span>" if parts else ""}<span class="{style}">')

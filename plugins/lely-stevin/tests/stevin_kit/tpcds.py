@@ -14,10 +14,10 @@ from collections import Counter, defaultdict
 from importlib.metadata import distribution
 
 from stevin.model.parsing import parse_type
+from stevin.model.readers import Reader
 from stevin.model.relations import Table
 from stevin.model.types import Column
 from stevin.planning.impact.reach import impacts_of
-from stevin.planning.impact.readers import Reader
 
 SCHEMA = "main.tpcds"
 TABLES = {

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 
 from msgspec.structs import replace
 
 from stevin.model.operations import Operation
 from stevin.model.plans import Abilities
-from stevin.model.relations import ForeignKey, Ref, Relation, Table
+from stevin.model.relations import ForeignKey, Ref, Relation, Table, View
 from stevin.model.state import Commit, Live, Snapshot
 from stevin.model.types import DataType, Frozen
 
@@ -57,8 +57,14 @@ class LineageReader(Frozen, frozen=True):
 
     kind: str
     name: str
-    #: Those that it read, where that is known.
-    columns: tuple[str, ...] = ()
+
+
+@runtime_checkable
+class HasLineage(Protocol):
+    """A back end whose catalog records what reads each table."""
+
+    def lineage(self, table: str) -> list[LineageReader]:
+        """Raises `BackendError` if we may not read it."""
 
 
 class History(Protocol):
@@ -111,6 +117,9 @@ class Backend(Protocol):
     def catalogs(self) -> list[str]:
         """The names of all that can be seen."""
 
+    def views(self, catalog: str, but: Collection[str]) -> list[View]:
+        """The name and query of each view in the catalog, outside the schemas in `but`."""
+
     def inspect(self, live: Live) -> Live:
         """Read an object afresh and exactly. A table's facts then have its id."""
 
@@ -122,6 +131,9 @@ class Backend(Protocol):
 
     def types_of(self, table: str, expressions: Sequence[str]) -> list[DataType]:
         """The type of each expression over the table's rows. It reads none of them."""
+
+    def count_distinct(self, table: str, expressions: Sequence[str]) -> int:
+        """How many different values the expressions have together."""
 
     def rows(self, table: str, limit: int) -> tuple[list[str], list[list[Any]]]:
         """The column names, and some rows."""

@@ -172,6 +172,8 @@ def _columns(
 
     def filled(column: Column) -> Column:
         old = counterpart(column, there)
+        if old is None and not (column.tags or column.mask):
+            return column
         if old is None:
             mask = None if column.mask == NO_MASK else column.mask
             return replace(column, tags=_merged({}, column.tags), mask=mask)

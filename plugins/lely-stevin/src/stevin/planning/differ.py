@@ -89,6 +89,8 @@ def pairs(
     wanted: Columns, live: Columns, above: Path = ()
 ) -> Iterator[tuple[Path, Column, Column]]:
     """Each column and field that both sides have, as (path, wanted, live)."""
+    if wanted == live:  # the usual case, and many times faster than pairing them
+        return
     there = by_name(live)
     for column in wanted:
         if (old := counterpart(column, there)) and old != column:

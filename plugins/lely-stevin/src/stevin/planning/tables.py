@@ -55,7 +55,7 @@ class TableSteps(RowSteps):
         self._hook("BEFORE", wanted.hooks.before)
         self.now = Table(
             name=wanted.name,
-            columns=tuple(replace(column, tags={}, using=None) for column in wanted.columns),
+            columns=tuple(map(_as_created, wanted.columns)),
             comment=wanted.comment,
             cluster_by=wanted.cluster_by,
             cluster_auto=wanted.cluster_auto,
@@ -289,3 +289,7 @@ class TableSteps(RowSteps):
         if sql:
             draft = self.support(op.RunSql(sql))
             draft.title, draft.note = f"{when} hook", sql
+
+
+def _as_created(column: Column) -> Column:
+    return replace(column, tags={}, using=None) if column.tags or column.using else column

@@ -44,7 +44,9 @@ def sql_text(relation: Relation | None) -> tuple[str, str]:
 
 
 def column_text(column: Column, name: str = "") -> str:
-    text = f"{name or column.name}  {column.type.sql()}{'' if column.nullable else ' not null'}"
+    text = name or column.name
+    if column.type.name != "void":  # a view's columns have no types of their own
+        text += f"  {column.type.sql()}{'' if column.nullable else ' not null'}"
     for field, value in _set_fields(column):
         text += f"  {_field_text(field, value)}"
     return text

@@ -8,7 +8,7 @@ from lely.report.rows import cost_text
 from lely.toolkit.text import count, one_line
 from stevin.model import operations as op
 from stevin.model.plans import Change, Diff, Step
-from stevin.model.relations import Function, Table
+from stevin.model.relations import Function, Table, View
 from stevin.render.definitions import column_text, definition_lines, in_words, sql_text
 
 _ADDING = ("create_", "add_", "grant")
@@ -104,7 +104,7 @@ class Tree:
 
     def _redefined(self, change: Change) -> Iterator[str]:
         live, desired = self.diff.live, self.diff.desired
-        if isinstance(live, Function):
+        if isinstance(live, Function | View):
             redefinitions = (
                 s.operation for s in self.steps if isinstance(s.operation, op.Redefine)
             )

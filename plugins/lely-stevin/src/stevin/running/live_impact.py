@@ -1,17 +1,18 @@
 """Finding what reads a plan's objects: in the target, in dbt's manifest and in the lineage."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from lely.model import Impact
+from lely.toolkit.text import some
 from lely.toolkit.threads import each
-from stevin.backends.protocol import Backend
+from stevin.backends.protocol import Backend, HasLineage
 from stevin.errors import BackendError
+from stevin.model.readers import Reader
 from stevin.model.relations import Relation, Table, View
 from stevin.model.state import Snapshot
 from stevin.planning.impact.reach import impacts_of
-from stevin.planning.impact.readers import Reader, readers_among
-from stevin.planning.impact.values import changed_paths, table_outputs
+from stevin.planning.impact.readers import readers_among
 
 #: Gives the readers that the target does not hold. It is called only if something changes.
 OutsideReaders = Callable[[], Sequence[Reader]]
@@ -37,12 +38,13 @@ def objects_in_reach(
     surveyed = {spec.ref.parent for spec in specs if spec.kind not in ("catalog", "schema")}
     for catalog in sorted({schema.partition(".")[0] for schema in surveyed} & objects.keys()):
         try:
-            objects |= {
-                view.key: view
-                for view in getattr(backend, "views", lambda *_: ())(catalog, surveyed)
-            }
+            objects |= {view.key: view for view in backend.views(catalog, surveyed)}
         except BackendError as error:
             unchecked.append(f"the other views in {catalog} were not checked: {error.message}")
+    if hidden := [
+        key for key, view in objects.items() if isinstance(view, View) and not view.query
+    ]:
+        unchecked.append(f"these views were not checked, as their SQL is hidden: {some(hidden, 3)}")
     return objects
 
 
@@ -62,37 +64,22 @@ def find_reach(
         reach.impacts, reach.refresh = dict(analysed.by_cause), analysed.refresh
         reach.rebuilt_elsewhere = [r.key for r in outside if isinstance(before.get(r.key), View)]
     if backend:
-        _add_lineage(reach, [before[key] for key in changed], after, backend)
+        _add_lineage(reach, [before[key] for key in changed], backend)
     return reach
 
 
-def _add_lineage(
-    reach: Reach, changed: Iterable[Relation], after: Mapping[str, Relation], backend: Backend
-) -> None:
+def _add_lineage(reach: Reach, changed: Iterable[Relation], backend: Backend) -> None:
     """Lineage says that something has read a table, and not how, so nothing is sure to break."""
-    if not (lineage := getattr(backend, "lineage", None)):
+    if not isinstance(backend, HasLineage):
         return
-
-    def readers(old: Relation) -> Iterator[Impact]:
-        columns = _changed_columns(old, after.get(old.key))
-        for reader in lineage(old.name):
-            read = {column.lower() for column in reader.columns}
-            if not (read and columns) or read & columns:
-                what = ", ".join(sorted(read & columns)) or old.name
-                yield Impact(reader.name, reader.kind, "may be affected", f"it has read {what}")
-
-    with_rows = [old for old in changed if isinstance(old, Table | View)]
+    names = [old.name for old in changed if isinstance(old, Table | View)]
     try:
-        impacts = each(lambda old: list(readers(old)), with_rows, backend.parallel, backend.cancel)
+        readers = each(backend.lineage, names, backend.parallel, backend.cancel)
     except BackendError as error:
         reach.unchecked.append(f"jobs, pipelines and dashboards were not checked: {error.message}")
         return
-    for old, own in zip(with_rows, impacts, strict=True):
-        reach.impacts[old.key] = [*reach.impacts.get(old.key, ()), *own]
-
-
-def _changed_columns(old: Relation, new: Relation | None) -> set[str]:
-    """Empty where any of them may change."""
-    if not (isinstance(old, Table) and isinstance(new, Table)):
-        return set()
-    return {path[0] for path in changed_paths(table_outputs(old) or (), table_outputs(new) or ())}
+    for name, own in zip(names, readers, strict=True):
+        reach.impacts.setdefault(name, []).extend(
+            Impact(reader.name, reader.kind, "may be affected", f"it has read {name}")
+            for reader in own
+        )

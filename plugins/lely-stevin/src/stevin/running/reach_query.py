@@ -10,11 +10,11 @@ from lely.model import Impact
 from lely.toolkit.text import some
 from stevin.backends.protocol import Backend
 from stevin.model.plans import Settings
+from stevin.model.readers import Reader
 from stevin.model.relations import Function, Relation, Table, View
 from stevin.model.sqltext import quote
 from stevin.model.types import Path, find, walk, within
 from stevin.planning.desired_state import outcome
-from stevin.planning.impact.readers import Reader
 from stevin.running.live_impact import find_reach, objects_in_reach
 
 

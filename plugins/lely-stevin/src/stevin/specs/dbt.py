@@ -9,8 +9,8 @@ import msgspec
 
 from lely.errors import ConfigError, Place
 from lely.toolkit.files import read_bytes, shown
+from stevin.model.readers import Reader
 from stevin.model.sqltext import full_name
-from stevin.planning.impact.readers import Reader
 
 T = TypeVar("T")
 

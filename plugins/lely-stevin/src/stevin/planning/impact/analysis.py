@@ -7,13 +7,21 @@ from typing import NamedTuple
 
 from lely.model import EFFECTS, Effect, Impact
 from lely.toolkit.text import count, some
+from stevin.model.readers import Reader
 from stevin.model.relations import Function, Ref, Relation, Table
 from stevin.model.sqltext import SqlSyntaxError, names_in
 from stevin.model.types import DataType, Path, overlap, stored
 from stevin.planning.impact.binding import Binding, bind
 from stevin.planning.impact.queries import Query, parse_query
-from stevin.planning.impact.readers import Reader, readers_among
-from stevin.planning.impact.values import Origin, Outputs, Value, changed_paths, table_outputs
+from stevin.planning.impact.readers import readers_among
+from stevin.planning.impact.values import (
+    Origin,
+    Outputs,
+    Value,
+    changed_paths,
+    named,
+    table_outputs,
+)
 
 
 class Verdict(NamedTuple):
@@ -126,10 +134,9 @@ class Analysis:
             if isinstance(table := relations.get(key), Table):
                 columns[key] = table_outputs(table)
         if (reader := self.readers.get(key)) and reader.sql is not None:
-            old = self._outputs(reader, reader.old_sql, self.old_columns)
-            unmoved = reader.sql == reader.old_sql and not self._shifted(reader)
+            old, new = self._outputs(reader, old=True), self._outputs(reader, old=False)
+            # Where its SQL does not tell, the table that a dbt model has made may.
             self.old_columns[key] = old or self.old_columns.get(key)
-            new = old if unmoved else self._outputs(reader, reader.sql, self.new_columns)
             self.new_columns[key] = new or (None if old else self.new_columns.get(key))
 
     def bind(
@@ -145,11 +152,13 @@ class Analysis:
         self._bindings[reader.key, sql].append((inputs, binding))
         return binding
 
-    def _outputs(
-        self, reader: Reader, sql: str | None, columns: Mapping[str, Outputs | None]
-    ) -> Outputs | None:
+    def _outputs(self, reader: Reader, *, old: bool) -> Outputs | None:
         """The reader's columns, as those who read it see them."""
-        outputs = self.bind(reader, sql, columns).outputs or ()
+        if old:
+            sql, names, columns = reader.old_sql, reader.old_column_names, self.old_columns
+        else:
+            sql, names, columns = reader.sql, reader.column_names, self.new_columns
+        outputs = named(self.bind(reader, sql, columns).outputs or (), names)
         own = [(name, Value(value.type, Origin(reader.key, (name,)))) for name, value in outputs]
         return tuple(own) or None
 
@@ -186,7 +195,7 @@ class Analysis:
 
         shift = self.shifts.setdefault(reader.key, Shift(set()))
         shift.causes |= causes.keys()
-        shift.is_in_plan |= refreshes
+        shift.is_in_plan |= refreshes or (reader.evolves and self._is_in_plan(sources))
         old, new = self.old_columns.get(reader.key), self.new_columns.get(reader.key)
         if verdict.effect == "breaks":
             shift.for_all = Verdict("breaks", f"it reads {reader.name}, which breaks")
@@ -198,9 +207,12 @@ class Analysis:
         if passes_doubt_on:
             shift.for_all = Verdict("may be affected", f"it reads {reader.name}")
 
+    def _is_in_plan(self, sources: list[str]) -> bool:
+        return any(self.shifts[key].is_in_plan for key in sources)
+
     def _needs_refresh(self, reader: Reader, sources: list[str], verdict: Verdict) -> bool:
         """A view keeps the names and types that it was made with, even those that it computes."""
-        if not (reader.is_ours and any(self.shifts[key].is_in_plan for key in sources)):
+        if not (reader.is_ours and self._is_in_plan(sources)):
             return False
         columns = self.new_columns.get(reader.key)
         types_are_known = columns is not None and all(value.type for _, value in columns)
@@ -269,7 +281,10 @@ class Analysis:
         for name, arguments in sorted(query.calls if query else ()):
             key = Ref("function", name).key
             function = self.after.get(key) if key in sources else None
-            if isinstance(function, Function) and arguments != len(function.parameters):
+            if not isinstance(function, Function):
+                continue
+            required = sum(not parameter.default for parameter in function.parameters)
+            if not required <= arguments <= len(function.parameters):
                 takes = count(len(function.parameters), "argument")
                 errors.append(f"{name} takes {takes}, and is given {arguments}")
         return errors
@@ -284,6 +299,8 @@ def output_names(key: str, objects: Mapping[str, Relation]) -> list[str]:
 
 
 def _output_change(reader: Reader, old: Outputs, new: Outputs) -> Verdict | None:
+    if reader.column_names and len(old) == len(reader.column_names) != len(new):
+        return Verdict("breaks", f"it names {len(old)} columns, and its query gives {len(new)}")
     before, after = ({name: value.type for name, value in outputs} for outputs in (old, new))
     lost = [name for name in before if name not in after]
     gained = [name for name in after if name not in before]

@@ -6,11 +6,13 @@ from stevin.model.relations import Relation, Table, View
 from stevin.model.sqltext import SqlSyntaxError
 from stevin.planning.impact.readers import readers_among
 
+_VIEWS = ("view", "materialized view")
+
 
 def view_faults(specs: Sequence[Relation]) -> Iterator[tuple[str, str]]:
     """Each fault, with the key of its view."""
     known = {spec.key: spec for spec in specs if _says_all_columns(spec)}
-    views = [reader for reader in readers_among({}, known, ()) if reader.keeps_columns]
+    views = [reader for reader in readers_among({}, known, ()) if reader.kind in _VIEWS]
     if not views:
         return
     from stevin.planning.impact.analysis import Analysis

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from stevin.model.relations import Function, Relation, Table, View
-from stevin.planning.impact.readers import Reader
+from stevin.model.readers import Reader
+from stevin.model.relations import Function, MaterializedView, Relation, Table, View
+from stevin.model.types import VOID
 from stevin.planning.impact.values import changed_paths, table_outputs
 
 if TYPE_CHECKING:
@@ -19,14 +20,21 @@ def changes_for_readers(old: Relation, new: Relation | None) -> bool:
     """Whether it goes, or something in it is renamed, retyped or dropped."""
     if new is None:
         return isinstance(old, Table | View | Function)
-    if isinstance(old, Table) and isinstance(new, Table):
-        if old.columns == new.columns:
-            return False
-        before, after = table_outputs(old) or (), table_outputs(new) or ()
-        return bool(changed_paths(before, after) & changed_paths(before, ()))
     if isinstance(old, Function) and isinstance(new, Function):
-        return (old.parameters, old.returns) != (new.parameters, new.returns)
-    return isinstance(old, View) and isinstance(new, View) and old.query != new.query
+        returns_another_type = new.returns not in (old.returns, VOID)
+        return returns_another_type or _parameters(old) != _parameters(new)
+    if isinstance(old, View) and isinstance(new, View):
+        return (old.query, old.column_names or ()) != (new.query, new.column_names or ())
+    if isinstance(old, MaterializedView) and isinstance(new, MaterializedView):
+        return old.query != new.query or old.columns != new.columns
+    if not (isinstance(old, Table) and isinstance(new, Table)) or old.columns == new.columns:
+        return False
+    before, after = table_outputs(old) or (), table_outputs(new) or ()
+    return bool(changed_paths(before, after) & changed_paths(before, ()))
+
+
+def _parameters(function: Function) -> list[object]:
+    return [(one.name.lower(), one.type, bool(one.default)) for one in function.parameters]
 
 
 def reached(changed: Iterable[str], readers: Sequence[Reader]) -> list[str]:

@@ -1,31 +1,12 @@
-"""Whatever reads a table, a view or a function."""
+"""The readers among a target's own objects."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 
 from stevin.model.order import named_by
+from stevin.model.readers import Reader
 from stevin.model.relations import Function, MaterializedView, MetricView, Relation, Table, View
 from stevin.model.sqltext import quote
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reader:
-    #: The key by which others read it.
-    key: str
-    name: str
-    kind: str
-    #: The catalog and schema that complete a short name in its SQL.
-    schema: str = ""
-    #: Its SQL before and after the plan. It has none if only `depends_on` is known.
-    old_sql: str | None = None
-    sql: str | None = None
-    parameters: tuple[str, ...] = ()
-    #: The keys of what it reads, where something other than its SQL says so.
-    depends_on: tuple[str, ...] = ()
-    #: Whether the engine holds it to the columns that it had when it was made, as it does a view.
-    keeps_columns: bool = False
-    #: Whether the plan can make it anew.
-    is_ours: bool = False
+from stevin.model.types import folded
 
 
 def readers_among(
@@ -47,6 +28,8 @@ def readers_among(
                 schema=relation.ref.parent,
                 old_sql=old.query if isinstance(old, MaterializedView) else None,
                 sql=relation.query,
+                old_column_names=_column_list(old),
+                column_names=_column_list(relation),
             )
         elif isinstance(relation, View):
             yield Reader(
@@ -56,8 +39,11 @@ def readers_among(
                 schema=_default_schema(relation),
                 old_sql=old.query if isinstance(old, View) else None,
                 sql=relation.query,
-                keeps_columns=True,
-                is_ours=key in ours,
+                keeps_columns=relation.schema_binding != "evolution",
+                evolves=relation.schema_binding == "evolution",
+                old_column_names=_column_list(old),
+                column_names=_column_list(relation),
+                is_ours=key in ours and relation.schema_binding != "evolution",
             )
         elif isinstance(relation, Function):
             own_name = relation.name.rpartition(".")[2]
@@ -72,6 +58,12 @@ def readers_among(
             )
         elif isinstance(relation, Table):
             yield from _policies(relation)
+
+
+def _column_list(relation: Relation | None) -> tuple[str, ...]:
+    if isinstance(relation, MaterializedView) and relation.has_column_list:
+        return folded(column.name for column in relation.columns)
+    return folded(relation.column_names or ()) if isinstance(relation, View) else ()
 
 
 def _default_schema(view: View) -> str:

@@ -1,8 +1,9 @@
 """What is known of an expression's value, and of the fields and items inside it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from stevin.model.relations import Table
+from stevin.model.relations import MaterializedView, Table
 from stevin.model.types import Array, DataType, Map, Path, Struct, by_name
 
 
@@ -71,9 +72,17 @@ def parts_of(value: Value) -> Outputs:
 
 
 def table_outputs(table: Table) -> Outputs | None:
+    if isinstance(table, MaterializedView) and not table.has_column_list:
+        return None
     names = [column.name.lower() for column in table.columns]
     values = (Value(c.type, Origin(table.key, (c.name.lower(),))) for c in table.columns)
     return tuple(zip(names, values, strict=True)) or None
+
+
+def named(outputs: Outputs, names: Sequence[str]) -> Outputs:
+    """Under a column list, if there is one."""
+    values = (value for _, value in outputs)
+    return tuple(zip(names, values, strict=False)) if names else outputs
 
 
 def changed_paths(old: Outputs, new: Outputs) -> set[Path]:
