@@ -2,6 +2,7 @@
 a table to it, and the lakehouse stores its result."""
 
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
@@ -17,41 +18,6 @@ R = TypeVar("R", bound=Relation)
 
 def evolve(relation: R, operation: op.Operation) -> R:
     return replace(relation, **_changed(relation, operation))
-
-
-def evolve_all(table: Table, operations: Iterable[op.Operation]) -> Table:
-    """As `evolve` for each in turn, in time that does not grow with the table's width for each."""
-    columns = list(table.columns)
-    positions = {column.name.lower(): position for position, column in enumerate(columns)}
-    has_masks = any(column.mask for column in columns)
-    for operation in operations:
-        name = _column_of(operation)
-        # A mask may list the column that is renamed, so then the whole table has to follow.
-        is_local = not (has_masks and isinstance(operation, op.RenameColumn))
-        if name and is_local and name.lower() in positions:
-            position = positions.pop(name.lower())
-            table = evolve(replace(table, columns=(columns[position],)), operation)
-            (columns[position],) = table.columns
-            positions[columns[position].name.lower()] = position
-            has_masks = has_masks or bool(columns[position].mask)
-        else:
-            table = evolve(replace(table, columns=tuple(columns)), operation)
-            columns = list(table.columns)
-            positions = {column.name.lower(): position for position, column in enumerate(columns)}
-            has_masks = any(column.mask for column in columns)
-    return replace(table, columns=tuple(columns))
-
-
-def _column_of(operation: op.Operation) -> str | None:
-    """The one column that the operation changes, if it leaves all others as they are."""
-    match operation:
-        case op.RenameColumn(path) | op.SetType(path) | op.SetNullable(path):
-            return path[0]
-        case op.SetDefault(name) | op.SetMask(name):
-            return name
-        case op.SetTags(column) | op.UnsetTags(column):
-            return column
-    return None
 
 
 def _changed(relation: Relation, operation: op.Operation) -> Mapping[str, object]:
@@ -190,13 +156,13 @@ def _following_rename(table: Table, old: str, new: str) -> dict[str, object]:
     def follow(names: Iterable[str]) -> tuple[str, ...]:
         return tuple(new if name.lower() == old.lower() else name for name in names)
 
+    columns = altered(table.columns, (old,), name=new)
+    for masked in filter(attrgetter("mask"), columns):
+        if masked.mask and old.lower() in folded(masked.mask.using_columns):
+            mask = replace(masked.mask, using_columns=follow(masked.mask.using_columns))
+            columns = altered(columns, (masked.name,), mask=mask)
     return {
-        "columns": tuple(
-            replace(c, mask=replace(c.mask, using_columns=follow(c.mask.using_columns)))
-            if c.mask
-            else c
-            for c in altered(table.columns, (old,), name=new)
-        ),
+        "columns": columns,
         "cluster_by": follow(table.cluster_by),
         "partitioned_by": follow(table.partitioned_by or ()),
         "constraints": tuple(

@@ -222,32 +222,53 @@ def walk(columns: Iterable[Column], above: Path = ()) -> Iterator[tuple[Path, Co
             yield from walk(children, path)
 
 
+#: Where a column of each name was last seen. Only a hint, and checked before each use: it keeps
+#: an edit of one column from reading all the others, which makes a wide table's plan quadratic.
+_last_positions: dict[str, int] = {}
+
+
+def _position(columns: Columns, name: str) -> int | None:
+    name = name.lower()
+    hint = _last_positions.get(name, 0)
+    if hint < len(columns) and columns[hint].name.lower() == name:
+        return hint
+    positions = {column.name.lower(): position for position, column in enumerate(columns)}
+    _last_positions.update(positions)
+    return positions.get(name)
+
+
 def find(columns: Iterable[Column], path: Path) -> Column | None:
-    name = path[0].lower()
-    column = next((column for column in columns if column.name.lower() == name), None)
-    return find(column.type.children, path[1:]) if column and path[1:] else column
+    columns = tuple(columns)
+    if (position := _position(columns, path[0])) is None:
+        return None
+    return find(columns[position].type.children, path[1:]) if path[1:] else columns[position]
+
+
+def _edited(columns: Columns, name: str, edit: Callable[[Column], Column]) -> Columns:
+    if (position := _position(columns, name)) is None:
+        return columns
+    edited = edit(columns[position])
+    _last_positions[edited.name.lower()] = position
+    return (*columns[:position], edited, *columns[position + 1 :])
 
 
 def within(columns: Columns, parent: Path, edit: Callable[[Columns], Iterable[Column]]) -> Columns:
     """The columns, with the children of `parent` edited. The empty path edits them themselves."""
     if not parent:
         return tuple(edit(columns))
-    name = parent[0].lower()
-    return tuple(
-        replace(column, type=column.type.holding(within(column.type.children, parent[1:], edit)))
-        if column.name.lower() == name
-        else column
-        for column in columns
-    )
+
+    def with_children(column: Column) -> Column:
+        children = within(column.type.children, parent[1:], edit)
+        return replace(column, type=column.type.holding(children))
+
+    return _edited(columns, parent[0], with_children)
 
 
 def altered(columns: Columns, path: Path, **values: object) -> Columns:
-    name = path[-1].lower()
-    return within(
-        columns,
-        path[:-1],
-        lambda siblings: (replace(c, **values) if c.name.lower() == name else c for c in siblings),
-    )
+    def edit(siblings: Columns) -> Columns:
+        return _edited(siblings, path[-1], lambda column: replace(column, **values))
+
+    return within(columns, path[:-1], edit)
 
 
 def everywhere(column: Column, edit: Callable[[Column], Column]) -> Column:

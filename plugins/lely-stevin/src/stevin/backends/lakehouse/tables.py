@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, reduce
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ from stevin.backends.lakehouse.delta.log import LOG, FileKey, Json, TableVersion
 from stevin.backends.lakehouse.records import NO_RECORD, TABLE_RECORD, TableRecord
 from stevin.errors import BackendError, RowsAtRisk
 from stevin.model import operations as op
-from stevin.model.evolution import evolve, evolve_all
+from stevin.model.evolution import evolve
 from stevin.model.relations import Check, Table
 from stevin.model.sqltext import dotted
 from stevin.model.types import find
@@ -84,7 +84,7 @@ class LakehouseTable:
 
     def alter(self, operations: Sequence[op.Operation]) -> list[int]:
         """Any number of changes that write no row, in one commit. Gives the versions made."""
-        table = evolve_all(self.table, operations)
+        table = reduce(evolve, operations, self.table)
         definition = self.definition_for(table, operations)
         actions = definition.actions_since(self.definition)
         rules = list(self._rules(operations))
@@ -119,7 +119,7 @@ class LakehouseTable:
     def _rule(
         self, earlier: Sequence[op.Operation], problems: dict[str, str]
     ) -> Callable[[list[Json]], None]:
-        table = evolve_all(self.table, earlier)
+        table = reduce(evolve, earlier, self.table)
         definition = self.definition_for(table, earlier)
 
         def check(files: list[Json]) -> None:
