@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 from stevin_kit.sites import column, having, values
 
-from stevin.errors import Blocked, DestructiveRefused, RowsAtRisk
+from stevin.errors import BackendError, Blocked, DestructiveRefused, RowsAtRisk
 from stevin.model import operations as op
 
 ID = column("id", "int")
@@ -158,6 +158,12 @@ ADDRESS = "struct<city:string,zip:string>"
         ("array<int>", "int", "v[0]", "only part of v"),
         ("map<string,int>", "int", "v['k']", "only part of v"),
         ("struct<a:array<int>>", "struct<a:int>", "named_struct('a', v.a[0])", "only part of v.a"),
+        (
+            "array<struct<a:int,b:int>>",
+            "array<struct<a:int>>",
+            "transform(v, x -> named_struct('a', x.a))",
+            "v.element.b is gone",
+        ),
         (ADDRESS, "string", "concat(v.city, ' ', v.zip)", None),
         ("array<string>", "string", "concat_ws(',', v)", None),
     ],
@@ -174,6 +180,39 @@ def test_a_field_of_its_result_may_have_any_name(site):
     site.table(ID, column("v", "struct<`a b`:bigint>", using="named_struct('a b', v)"))
     site.apply()
     assert values(site) == [{"a b": 1}]
+
+
+def test_every_column_of_a_rewrite_is_judged(local):
+    local.table(ID, column("a", "int"), column("v", "array<int>"))
+    local.apply()
+    local.table(
+        column("id", "string"), column("a", "bigint", using="0"), column("v", "int", using="v[0]")
+    )
+    (step,) = [step for step in local.plan().steps if step.risk == "destructive"]
+    assert [reason.subject for reason in step.reasons if reason.subject] == ["a", "v"]
+
+
+def test_a_comment_on_a_field_is_no_change_of_type(local):
+    having(local, "struct<a:int comment 'Old'>", "named_struct('a', 1)")
+    local.table(ID, column("v", "struct<a:int comment 'Old'>", using="named_struct('a', v.a + 1)"))
+    with pytest.raises(Blocked, match="use `migrations:`"):
+        local.apply()
+
+
+@pytest.mark.parametrize("record", ['{"version": 2, "columns": {}}', "not JSON"])
+def test_a_record_that_cannot_be_read_is_not_taken_for_an_empty_one(local, record):
+    having(local, "int", "1")
+    local.run(op.SetProperties({"deltaplan.using": record}))
+    local.table(ID, column("v", "bigint", using="v * 100"))
+    with pytest.raises(BackendError, match="cannot read the property deltaplan"):
+        local.plan()
+
+
+def test_a_backfill_that_fails_on_a_row_fails_the_plan(site):
+    having(site, "string", "'1'", "'x'")
+    site.table(ID, column("v", "string"), column("n", "int", using="cast(v as int)"))
+    with pytest.raises(BackendError, match=r"(?i)cast|valid"):
+        site.plan()
 
 
 def test_a_new_using_makes_a_varchar(local):

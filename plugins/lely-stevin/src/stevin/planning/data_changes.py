@@ -225,6 +225,9 @@ class DataChanges:
             fills.plain[column.name.lower()] = plain
             if loss:
                 fills.guards.append(cast_guard(self.row.condition(loss), column))
+            elif not self.wanted.hooks.before:
+                # No row can be lost, but the expression may fail on one. Counting finds that out.
+                self.inquiry.count(self.row.condition(f"{plain} IS NULL"), needed=False)
             if result.refusal:
                 fills.refusals.append((column.name, result.refusal))
         return fills

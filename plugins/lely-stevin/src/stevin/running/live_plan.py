@@ -200,8 +200,9 @@ class _Reader:
         inquiry.counts |= reused
         conditions = [c for c in inquiry.open_counts if c not in reused]
         size = live.facts.size_bytes
-        is_small = size is not None and size <= MOST_BYTES_CHECKED
-        if not (conditions and (is_small or any(inquiry.open_counts[c] for c in conditions))):
+        # An apply counts what is left before its first step, so planning again need not.
+        is_due = not self.earlier and size is not None and size <= MOST_BYTES_CHECKED
+        if not (conditions and (is_due or any(inquiry.open_counts[c] for c in conditions))):
             return bool(reused)
         counts = self.backend.count(live.relation.name, conditions)
         inquiry.counts |= zip(conditions, counts, strict=True)
