@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -272,6 +272,19 @@ def _encoded(document: Document) -> bytes:
 
 def as_data(document: Document) -> Any:
     """A change's optional fields are written only where they are set."""
+    if isinstance(document, Plan):  # a payload is plain data already, and may be too large to copy
+        steps = tuple(
+            msgspec.structs.replace(step, plan=replace(step.plan, payload=None))
+            for step in document.steps
+        )
+        data = _without_unset_fields(msgspec.structs.replace(document, steps=steps))
+        for written, step in zip(data["steps"], document.steps, strict=True):
+            written["plan"]["payload"] = step.plan.payload
+        return data
+    return _without_unset_fields(document)
+
+
+def _without_unset_fields(document: Document) -> Any:
     data = msgspec.to_builtins(document, enc_hook=str.__str__)
     for step in data["steps"]:
         for change in step.get("plan", step).get("changes", ()):

@@ -1,6 +1,5 @@
 """One run's view of the steps: what each has given so far, and the calls into them."""
 
-import json
 import os
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn, TypeVar
+
+import msgspec
 
 from lely import process
 from lely.context import Context, Purpose
@@ -155,8 +156,8 @@ class Session:
         if not state.step.provider.reviewed:
             return ()
         # A copy, so that a reviewer cannot alter what is applied. The rest of a plan is frozen.
-        outputs, payload = deepcopy(state.plan.outputs), json.dumps(state.plan.payload)
-        plan = replace(state.plan, outputs=outputs, payload=json.loads(payload))
+        outputs, payload = deepcopy(state.plan.outputs), msgspec.to_builtins(state.plan.payload)
+        plan = replace(state.plan, outputs=outputs, payload=payload)
 
         def findings(ctx: Context[Any]) -> tuple[Finding, ...]:
             answers = state.step.provider.review(ctx, plan)
