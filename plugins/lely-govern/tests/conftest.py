@@ -18,3 +18,16 @@ def remote(project):
 def estate(request):
     """The test runs on a real lakehouse, and again on the loopback workspace."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def here(project, monkeypatch):
+    """Lets `lely.api` run the project in this process, which is far cheaper than the command."""
+
+    def enter(estate):
+        monkeypatch.chdir(project.root)
+        for name, value in project.env.items():
+            monkeypatch.setenv(name, value)
+        return estate
+
+    return enter

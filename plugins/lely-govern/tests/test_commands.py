@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from lely.errors import Place
 from lely.toolkit.documents import node_of, read, shape_of
-from lely_govern.adoption import rbac_document
 from lely_govern.declared import Declared
 from lely_govern.files import Platform
+from lely_govern.generation import rbac_document
 from stevin.model import PRIVILEGES, Catalog, Facts, Live, Schema, Table
 from stevin.model import operations as op
 

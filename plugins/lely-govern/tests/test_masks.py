@@ -228,8 +228,8 @@ def test_one_plan_covers_a_first_deploy_with_masks_before_grants(remote):
     remote.taxonomy(category("pii", "redact", "email"))
     remote.lely("plan", "-o", "plan.json")
     remote.apply("plan.json")
-    order = [it for it in remote.account.writes if "GRANT" in it or "SET MASK" in it]
-    assert len(order) == 4 and "SET MASK" in order[0]
+    order = [sql for sql in remote.account.writes if "GRANT" in sql or " MASK " in sql]
+    assert len(order) == 4 and order[0].startswith("CREATE TABLE")
 
 
 def test_a_step_above_makes_the_catalog_for_the_tables_and_removes_it_after_them(remote):

@@ -60,7 +60,9 @@ class Deployment:
             self.workspace.delete("items", str(verdict.id))
             self.log(f"{verdict.key}: deleted")
 
-        for _, of_one_type in groupby(verdicts, lambda v: self.workspace.items[str(v.id)].type):
+        for _, of_one_type in groupby(
+            verdicts, lambda verdict: self.workspace.items[str(verdict.id)].type
+        ):
             each(delete_one, group := list(of_one_type), WORKERS)
             for verdict in group:
                 del self.state.items[str(verdict.recorded_as)]
@@ -87,7 +89,9 @@ class Deployment:
     def _in_order(self, verdicts: Sequence[Verdict], work: Callable[[Verdict], Record]) -> None:
         """After a failure nothing more is begun, and what has begun is seen to its end."""
         todo = {verdict.key: verdict for verdict in verdicts}
-        graph = TopologicalSorter({v.key: [k for k in v.after if k in todo] for v in verdicts})
+        graph = TopologicalSorter(
+            {verdict.key: [key for key in verdict.after if key in todo] for verdict in verdicts}
+        )
         graph.prepare()
         ready = deque(graph.get_ready())
         running: dict[Future[Record], Verdict] = {}

@@ -74,7 +74,9 @@ def refusals(kind: str, name: str, description: str, folder: str) -> Iterator[st
         yield f"Fabric's API cannot create a {kind}"
     if not re.fullmatch("[A-Za-z0-9]+", kind):
         yield f"'{kind}' is no type of item"
-    if spelled := next((k for k in ORDER if k != kind and k.lower() == kind.lower()), None):
+    if spelled := next(
+        (known for known in ORDER if known != kind and known.lower() == kind.lower()), None
+    ):
         yield f"its type must be spelled {spelled}"
     longest = _IDENTIFIER_LENGTHS.get(kind)
     if longest and not (re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and len(name) <= longest):

@@ -172,7 +172,10 @@ class Workspace:
         body = {"mode": "Selective", "items": [{"id": item_id} for item_id in ids]}
         try:
             answer = self._service.read(url, body, beta="true")
-            roots = {e["rootPath"].rstrip("/"): e["id"] for e in answer["itemDefinitionsIndex"]}
+            roots = {
+                entry["rootPath"].rstrip("/"): entry["id"]
+                for entry in answer["itemDefinitionsIndex"]
+            }
             contents = _decoded(answer["definitionParts"])
         except (HttpError, KeyError, TypeError):
             return {}
@@ -309,8 +312,12 @@ def _encoded(kind: str, definition: Parts) -> dict[str, Any]:
         return path != PLATFORM, not is_content or "/" in path, path
 
     entries = [
-        {"path": p, "payload": b64encode(definition[p]).decode(), "payloadType": "InlineBase64"}
-        for p in sorted(definition, key=place)
+        {
+            "path": path,
+            "payload": b64encode(definition[path]).decode(),
+            "payloadType": "InlineBase64",
+        }
+        for path in sorted(definition, key=place)
     ]
     form = kinds.format_of(kind, definition)
     return {"parts": entries, **({"format": form} if form else {})}

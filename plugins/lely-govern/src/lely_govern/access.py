@@ -37,12 +37,14 @@ def who(context: GovernContext, written: str) -> list[Access]:
         for above in names
         if (live := survey.live.get(above))
         for principal, privileges in live.relation.grants.items()
-        for grant in (Claim("grant", above, principal, it) for it in privileges)
+        for grant in (Claim("grant", above, principal, privilege) for privilege in privileges)
     }
-    declared = {k: it for k, it in claims.items() if it.kind == "grant" and it.name in names}
+    declared = {
+        key: claim for key, claim in claims.items() if claim.kind == "grant" and claim.name in names
+    }
     reaching = (*PRIVILEGES["table" if parts[2:] else "schema"], "USE CATALOG", "USE SCHEMA")
     return sorted(
-        Access(it.part, it.what, it.name, it.why, key in held)
-        for key, it in (held | declared).items()
-        if it.name == name or it.what in reaching
+        Access(claim.part, claim.what, claim.name, claim.why, key in held)
+        for key, claim in (held | declared).items()
+        if claim.name == name or claim.what in reaching
     )

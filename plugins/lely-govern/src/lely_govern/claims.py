@@ -1,6 +1,6 @@
 """The files compile to claims: single things that must be so. The state holds ours."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import accumulate
@@ -75,6 +75,8 @@ class Gap(NamedTuple):
     problem: str
     sources: tuple[str, ...]
     blocking: bool = True
+    #: The table in which it leaves a column without its mask.
+    table: str | None = None
 
     def __str__(self) -> str:
         return f"{self.node.place}: {self.problem}"
@@ -100,8 +102,8 @@ class Compiled:
         for key, claims in self._repeats.items():
             self.claims[key] = msgspec.structs.replace(
                 claims[0],
-                sources=tuple(sorted({source for it in claims for source in it.sources})),
-                why=tuple(sorted({why for it in claims for why in it.why})),
+                sources=tuple(sorted({source for claim in claims for source in claim.sources})),
+                why=tuple(sorted({why for claim in claims for why in claim.why})),
             )
 
 
@@ -110,12 +112,6 @@ def chosen(addresses: Iterable[str], select: Sequence[str]) -> bool:
     return not select or any(
         fnmatchcase(address.lower(), pattern.lower()) for address in addresses for pattern in select
     )
-
-
-def uncovered(claims: Iterable[Claim], unset: Iterable[Claim]) -> Iterator[tuple[Claim, Claim]]:
-    """Each grant among the claims that reaches a column whose mask is `unset`, with that mask."""
-    masks = {name: it for it in unset if it.kind == "column_mask" for name in lineage(it.name)}
-    return ((it, masks[it.name]) for it in claims if it.kind == "grant" and it.name in masks)
 
 
 def lineage(name: str) -> list[str]:
@@ -127,13 +123,13 @@ def by_id(
     entries: Iterable[tuple[Located[str], T]], noun: str, fold: Callable[[str], str] = str.lower
 ) -> dict[str, T]:
     """The entries by their names, of which no two may fold to the same."""
-    found: dict[str, T] = {}
+    by_name: dict[str, T] = {}
     first: dict[str, Node] = {}
     problems: list[LelyError] = []
     for name, entry in entries:
         if (other := first.get(fold(name.value))) is not None:
             message = f"the {noun} '{name.value}' is already declared at {other.place}"
             problems.append(name.node.error(message))
-        found[name.value], first[fold(name.value)] = entry, name.node
+        by_name[name.value], first[fold(name.value)] = entry, name.node
     raise_all(problems)
-    return found
+    return by_name

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lely.errors import ConfigError, LelyError, did_you_mean, raise_all
@@ -15,7 +15,7 @@ from stevin.model.sqltext import literal
 from stevin.model.types import TEXTS
 
 #: What each strategy shows of a text. Of any other type, `redact` and `null` show NULL.
-_STRATEGIES = {
+STRATEGIES = {
     "redact": "'***'",
     "hash": "sha2(value, 256)",
     "partial": "concat('***', if(length(value) > 7, right(value, 4), ''))",
@@ -23,12 +23,16 @@ _STRATEGIES = {
 }
 #: Databricks' own catalogs, in which nobody can set a tag or a mask.
 _READ_ONLY = {"samples", "system"}
+#: What stevin puts between a table's name and the rest of its backup's name.
+_BACKUP = "__deltaplan_backup_"
 
 
 class Rule(NamedTuple):
     id: str
-    strategy: str
+    strategy: str = ""
     visible_to: tuple[str, ...] = ()
+    #: Instead of a strategy: someone else's function.
+    function: str = ""
 
 
 class Marking(NamedTuple):
@@ -36,7 +40,8 @@ class Marking(NamedTuple):
 
     #: The category's id, and then its ancestors'.
     lineage: tuple[str, ...]
-    label: str
+    #: The tag's name and value.
+    tag: tuple[str, str] | None
     rule: Rule | None
     pattern: Pattern
     #: Whether the pattern was written without a glob.
@@ -49,78 +54,95 @@ def markings(platform: Platform, granted: set[str]) -> list[Marking]:
 
     `granted` are the catalogs that roles give access to. Globs reach those too.
     """
-    categories = by_id(((it.id, it) for it in platform.taxonomy.categories), "category", _slug)
-    rules = by_id(((it.id, it) for it in platform.masking.builtins), "masking rule", _slug)
+    categories = by_id(
+        ((category.id, category) for category in platform.taxonomy.categories), "category", slug
+    )
+    rules = by_id(((rule.id, rule) for rule in platform.masking.builtins), "masking rule", slug)
     declared = {catalog.name.value.lower() for catalog in platform.workspace.catalogs}
     catalogs = sorted((declared | granted) - _READ_ONLY)
     taxonomy = f"taxonomy:{platform.taxonomy.name}"
-    found: list[Marking] = []
+    result: list[Marking] = []
     problems: dict[str, LelyError] = {}
     for category in categories.values():
         try:
             lineage = _lineage(category, categories)
             rule = _rule(lineage, rules) if category.columns else None
-            ids, label = tuple(it.id.value for it in lineage), category.label or category.id.value
+            ids, tag = tuple(ancestor.id.value for ancestor in lineage), _tag(category)
             sources: tuple[str, ...] = (taxonomy, f"classification:{ids[0]}")
             sources += (f"column_mask:{rule.id}",) if rule else ()
             for written in category.columns:
                 if not (patterns := Pattern.of(written, "column").within(catalogs)):
                     raise written.node.error(f"'{written.value}' is in none of the catalogs")
                 exact = not is_glob(written.value)
-                found += [Marking(ids, label, rule, one, exact, sources) for one in patterns]
+                result += [Marking(ids, tag, rule, pattern, exact, sources) for pattern in patterns]
         except ConfigError as problem:
             problems[str(problem)] = problem
     raise_all(problems.values())
-    return found
+    return result
 
 
-def idle(taxonomy: Taxonomy) -> Iterator[Gap]:
-    """The categories that seem to mask something, and do not."""
-    parents = {it.parent.value for it in taxonomy.categories if it.parent}
-    for it in taxonomy.categories:
-        said = it.handling.masking
-        if (
-            said
-            and _slug(said.value or "") != "none"
-            and not (it.columns or it.id.value in parents)
-        ):
-            problem = f"the category {it.id.value} has no `columns`, so it masks nothing"
-            yield Gap(said.node, problem, (f"classification:{it.id.value}",), blocking=False)
+def _tag(category: Category) -> tuple[str, str] | None:
+    if category.tag is None:
+        return f"class_{slug(category.id.value)}", category.label or category.id.value
+    return None if category.tag.lower() == "none" else (category.tag, category.label)
+
+
+def without_effect(taxonomy: Taxonomy) -> Iterator[Gap]:
+    """What seems to protect something, and does not."""
+    parents = {category.parent.value for category in taxonomy.categories if category.parent}
+    for category in taxonomy.categories:
+        name, handling = category.id.value, category.handling
+        sources = (f"classification:{name}",)
+        has_mask = handling.masking and slug(handling.masking.value or "") != "none"
+        if has_mask and not (category.columns or name in parents):
+            problem = f"the category {name} has no `columns`, so it masks nothing"
+            yield Gap(handling.masking.node, problem, sources, blocking=False)
+        unenforced = {
+            "retention_years": handling.retention_years,
+            "encryption": handling.encryption,
+        }
+        if keys := [f"`{key}`" for key, value in unenforced.items() if value is not None]:
+            problem = f"lely does nothing about {' and '.join(keys)} of the category {name}"
+            yield Gap(category.id.node, problem, sources, blocking=False)
 
 
 def _lineage(category: Category, categories: Mapping[str, Category]) -> list[Category]:
-    found = {category.id.value: category}
+    lineage = {category.id.value: category}
     while parent := category.parent:
-        if parent.value in found:
-            circle = " → ".join((*found, parent.value))
+        if parent.value in lineage:
+            circle = " → ".join((*lineage, parent.value))
             raise parent.node.error(f"categories are each other's parents: {circle}")
         if parent.value not in categories:
             hint = did_you_mean(parent.value, categories)
             raise parent.node.error(f"there is no category '{parent.value}'", hint)
-        category = found[parent.value] = categories[parent.value]
-    return list(found.values())
+        category = lineage[parent.value] = categories[parent.value]
+    return list(lineage.values())
 
 
 def _rule(lineage: Sequence[Category], rules: Mapping[str, MaskingRule]) -> Rule | None:
     """The nearest one. A strategy's name stands for a rule that nobody sees through."""
-    said = next((it.handling.masking for it in lineage if it.handling.masking), None)
-    if said is None:
+    written = next(filter(None, (category.handling.masking for category in lineage)), None)
+    if written is None:
         return None
-    if said.value is None:
-        raise said.node.error(
+    if written.value is None:
+        raise written.node.error(
             "this can mean two things", 'Write "null" in quotes to show NULL, or none for no mask.'
         )
-    if rule := next((it for name, it in rules.items() if _slug(name) == _slug(said.value)), None):
-        strategy = _strategy(rule.strategy, "strategy", [*_STRATEGIES])
+    if rule := next(
+        (rule for name, rule in rules.items() if slug(name) == slug(written.value)), None
+    ):
+        if rule.function:
+            return Rule(rule.id.value, function=rule.function.value.lower().replace("`", ""))
+        strategy = _strategy(rule.strategy, "strategy", [*STRATEGIES])
         return Rule(rule.id.value, strategy, rule.visible_to)
-    if said.value.lower() == "none":
+    if written.value.lower() == "none":
         return None
-    return Rule(said.value, _strategy(said, "masking rule", [*rules, *_STRATEGIES]))
+    return Rule(written.value, _strategy(written, "masking rule", [*rules, *STRATEGIES]))
 
 
 def _strategy(written: Located[str | None], noun: str, known: Sequence[str]) -> str:
     name = (written.value or "null").lower().removesuffix("_mask")
-    if name not in _STRATEGIES:
+    if name not in STRATEGIES:
         raise written.node.error(f"there is no {noun} '{written.value}'", did_you_mean(name, known))
     return name
 
@@ -129,42 +151,68 @@ def add_marks(
     into: Compiled, given: list[Marking], tree: Tree, types: Mapping[tuple[str, ...], DataType]
 ) -> None:
     """`types` has each column's, by its path."""
+    backups = _backups(types)
     marked: dict[tuple[str, ...], list[Marking]] = defaultdict(list)
-    paths = [tree.matching(marking.pattern.parts) for marking in given]
-    matched = {id(marking.pattern.node) for marking, own in zip(given, paths, strict=True) if own}
-    for marking, own in zip(given, paths, strict=True):
+    matches = [(marking, tree.matching(marking.pattern.parts)) for marking in given]
+    matched = {id(marking.pattern.node) for marking, paths in matches if paths}
+    for marking, paths in matches:
         parts, node = marking.pattern
         if id(node) not in matched:
             # Before there is any table, a bare column name cannot be told from a misspelt one.
             blocking = marking.exact and (not is_glob(parts[2]) or bool(tree.matching(parts[:3])))
-            way_out = " A name with a glob need not match." * blocking
+            way_out = " A name with a glob need not match." if blocking else ""
             into.gaps.append(Gap(node, tree.absence(parts) + way_out, marking.sources, blocking))
-        for path in own:
+        in_backups = (
+            path for original in backups.tree.matching(parts) for path in backups.paths[original]
+        )
+        for path in dict.fromkeys((*paths, *in_backups)):
             marked[path].append(marking)
     for path, own_markings in marked.items():
-        for marking, made in _marks(path, types[path], own_markings):
-            if isinstance(made, Claim):
-                into.add(made, marking.pattern.node)
+        for marking, mark in _marks(path, types[path], own_markings):
+            node = marking.pattern.node
+            if isinstance(mark, Claim):
+                into.add(mark, node)
             else:
-                into.gaps.append(Gap(marking.pattern.node, made, marking.sources))
-    unmasked = {at: it for at, it in types.items() if not any(m.rule for m in marked.get(at, ()))}
+                into.gaps.append(Gap(node, mark, marking.sources, table=".".join(path[:3])))
+    unmasked = {
+        path: column_type
+        for path, column_type in types.items()
+        if not any(marking.rule for marking in marked.get(path, ()))
+    }
     into.gaps += _bare_fields(given, unmasked)
+
+
+class _Backups(NamedTuple):
+    """The columns of stevin's backups, under the paths that they had in the original tables."""
+
+    tree: Tree
+    paths: Mapping[tuple[str, ...], list[tuple[str, ...]]]
+
+
+def _backups(columns: Iterable[tuple[str, ...]]) -> _Backups:
+    """A backup holds the same values as its table, so the same patterns apply to it."""
+    paths = defaultdict(list)
+    for path in columns:
+        if _BACKUP in path[2]:
+            paths[(*path[:2], path[2].partition(_BACKUP)[0], path[3])].append(path)
+    return _Backups(Tree.with_parents(paths), paths)
 
 
 def _bare_fields(
     given: list[Marking], unmasked: Mapping[tuple[str, ...], DataType]
 ) -> Iterator[Gap]:
     """A mask takes a whole column, so a struct's field that a pattern names would stay readable."""
-    fields = [(*path, name) for path, kind in unmasked.items() for name in _field_names(kind)]
-    tree = Tree(path[:depth] for path in fields for depth in range(1, 6))
-    for marking in (it for it in given if it.rule):
+    tree = Tree.with_parents(
+        (*path, name) for path, kind in unmasked.items() for name in _field_names(kind)
+    )
+    for marking in given:
         parts, node = marking.pattern
-        for *column, name in tree.matching((*parts[:3], "*", parts[3])):
+        for *column, name in tree.matching((*parts[:3], "*", parts[3])) if marking.rule else ():
             problem = (
                 f"the field {name} in {'.'.join(column)} would stay readable. "
                 "Give that whole column a mask, or narrow this pattern."
             )
-            yield Gap(node, problem, marking.sources)
+            yield Gap(node, problem, marking.sources, table=".".join(column[:3]))
 
 
 def _field_names(kind: DataType) -> Iterator[str]:
@@ -183,8 +231,8 @@ def _marks(
     for marking in given:
         category, rule, sources = marking.lineage[0], marking.rule, marking.sources
         why = (f"category {category}",)
-        tag = f"class_{_slug(category)}"
-        yield marking, Claim("classification", table, column, tag, marking.label, sources, why)
+        if marking.tag:
+            yield marking, Claim("classification", table, column, *marking.tag, sources, why)
         if rule is None or category in ancestors:
             continue
         first = first or marking
@@ -193,23 +241,25 @@ def _marks(
             yield marking, f"the categories {both} ask for different masks on {table}.{column}"
         elif kind.name not in TEXTS and rule.strategy in ("hash", "partial"):
             yield marking, f"{table}.{column} is {kind!r}, and `{rule.strategy}` takes only text"
+        elif rule.function:
+            yield marking, Claim("column_mask", table, column, "", rule.function, sources, why)
         else:
-            function = _function(".".join(path[:2]), rule, kind, sources)
+            function = mask_function(".".join(path[:2]), rule, kind, sources)
             yield marking, function
             yield marking, Claim("column_mask", table, column, "", function.name, sources, why)
 
 
-def _function(schema: str, rule: Rule, kind: DataType, sources: tuple[str, ...]) -> Claim:
+def mask_function(schema: str, rule: Rule, kind: DataType, sources: tuple[str, ...] = ()) -> Claim:
     """It lives beside the tables that it masks, and there is one for each type."""
     is_text = kind.name in TEXTS
-    name = f"{schema}.mask_{_slug(rule.id)}" + ("" if is_text else f"__{_slug(repr(kind))[:150]}")
-    hidden = _STRATEGIES[rule.strategy if is_text else "null"]
-    allowed = " OR ".join(f"is_account_group_member({literal(it)})" for it in rule.visible_to)
+    name = f"{schema}.mask_{slug(rule.id)}" + ("" if is_text else f"__{slug(repr(kind))[:150]}")
+    hidden = STRATEGIES[rule.strategy if is_text else "null"]
+    allowed = " OR ".join(f"is_account_group_member({literal(group)})" for group in rule.visible_to)
     body = f"CASE WHEN {allowed or 'false'} THEN value ELSE {hidden} END"
     why = (f"masking rule {rule.id}",)
     return Claim("function", name, "string" if is_text else repr(kind), "", body, sources, why)
 
 
-def _slug(text: str) -> str:
+def slug(text: str) -> str:
     """A part of a function's or a tag's name."""
     return re.sub(r"\W+", "_", text.lower()).strip("_")

@@ -1,6 +1,6 @@
 """The `lely govern` commands."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -13,10 +13,13 @@ from lely.toolkit.commands import command, to_json
 from lely.toolkit.files import write_new_files
 from lely.toolkit.flags import Debug, ListFormat, ListLook, Profile, new_app
 from lely.toolkit.terminal import Line, Terminal, aligned
-from lely.toolkit.text import count, one_line
-from lely_govern import access, adoption, loader
+from lely.toolkit.text import count, one_line, some
+from lely_govern import access, adoption, generation, loader
 from lely_govern.claims import IDENTITIES
 from lely_govern.context import GovernContext
+from lely_govern.live_objects import securables
+from lely_govern.scim import SYSTEM_GROUPS
+from stevin.model import Function
 
 app = new_app("Look at access, and take over an estate that exists.")
 
@@ -71,24 +74,31 @@ def discover(
 ) -> None:
     """List the catalogs, schemas and tables that exist, with their grants."""
     with _opened(target, step, config, profile, debug, look) as (context, terminal):
-        found = adoption.discover(context, catalog or (), system=system)
+        relations = list(securables(adoption.discover(context, catalog or (), system=system)))
         directory = context.directory() if identities else None
         people = [
             (kind, entry.name)
             for kind in IDENTITIES
             for entry in (directory.listed(kind) if directory else ())
-            if system or entry.name not in adoption.SYSTEM_GROUPS
+            if system or entry.name not in SYSTEM_GROUPS
         ]
         document = {
-            "objects": [{"kind": it.kind, "name": it.name, "grants": it.grants} for it in found],
+            "objects": [
+                {"kind": relation.kind, "name": relation.name, "grants": relation.grants}
+                for relation in relations
+            ],
             "identities": [{"kind": kind, "name": name} for kind, name in people],
         }
         rows = [
-            (it.kind, it.name, "; ".join(f"{who}: {', '.join(p)}" for who, p in it.grants.items()))
-            for it in found
+            (
+                relation.kind,
+                relation.name,
+                "; ".join(f"{who}: {', '.join(held)}" for who, held in relation.grants.items()),
+            )
+            for relation in relations
         ]
-        _print(terminal, look, document, aligned(rows + [(*it, "") for it in people]))
-        terminal.say(f"Found {count(len(found), 'object')}.")
+        _print(terminal, look, document, aligned(rows + [(*identity, "") for identity in people]))
+        terminal.say(f"Found {count(len(relations), 'object')}.")
 
 
 @app.command()
@@ -104,23 +114,36 @@ def generate(
     profile: Profile = None,
     debug: Debug = False,
 ) -> None:
-    """Write a workspace file and roles that say what exists. It overwrites nothing."""
+    """Write the files that say what exists. It overwrites nothing."""
     with _opened(target, step, config, profile, debug) as (context, terminal):
         folder = output or context.options.path
-        raise_all(
-            Refused(f"{path} is in the way", suggestion="Name another folder with --output.")
-            for part in ("workspaces", "governance")
-            for path in loader.yaml_files(folder / part)
-            if part == "workspaces" or path.stem.lower() == "rbac"
-        )
-        found = adoption.discover(context, catalog or (), system=system)
-        documents = {
-            f"workspaces/{Path(target).name}.yml": adoption.workspace_document(target, found),
-            "governance/rbac.yml": adoption.rbac_document(found),
+        _require_free(loader.yaml_files(folder / "workspaces"))
+        snapshot = adoption.discover(context, catalog or (), system=system, columns=True)
+        relations = list(securables(snapshot))
+        functions = {
+            live.relation.name: live.relation
+            for live in snapshot.values()
+            if isinstance(live.relation, Function)
         }
-        write_new_files({folder / name: adoption.yaml_text(it) for name, it in documents.items()})
-        for name in documents:
-            terminal.say(f"Wrote {folder / name}")
+        classification = generation.Classification(relations, functions)
+        governance = {"rbac": generation.rbac_document(relations), **classification.documents()}
+        existing = loader.yaml_files(folder / "governance")
+        _require_free(path for path in existing if path.stem.lower() in governance)
+        directory = context.directory()
+        identities = generation.principals(directory, relations) if directory else {}
+        workspace = generation.workspace_document(target, relations, identities)
+        documents = {folder / f"workspaces/{Path(target).name}.yml": workspace}
+        documents |= {folder / f"governance/{name}.yml": governance[name] for name in governance}
+        write_new_files({path: generation.yaml_text(documents[path]) for path in documents})
+        for path in documents:
+            terminal.say(f"Wrote {path}")
+        if left_out := classification.left_out:
+            terminal.say(f"Left out, since their masks read other columns: {some(left_out)}")
+
+
+def _require_free(paths: Iterable[Path]) -> None:
+    suggestion = "Name another folder with --output."
+    raise_all(Refused(f"{path} is in the way", suggestion=suggestion) for path in paths)
 
 
 @app.command()
@@ -163,13 +186,14 @@ def who(
 ) -> None:
     """Say who gets what on an object, and through which role."""
     with _opened(target, step, config, profile, debug, look) as (context, terminal):
-        found = access.who(context, name)
+        accesses = access.who(context, name)
         rows = [
             (
-                *(it.principal, it.privilege, it.on),
-                ("; ".join(it.through) or "no role") + ("" if it.granted else " (not applied)"),
+                *(entry.principal, entry.privilege, entry.on),
+                ("; ".join(entry.through) or "no role")
+                + ("" if entry.granted else " (not applied)"),
             )
-            for it in found
+            for entry in accesses
         ]
         header = ("PRINCIPAL", "PRIVILEGE", "ON", "THROUGH")
-        _print(terminal, look, {"object": name, "access": found}, aligned(rows, header))
+        _print(terminal, look, {"object": name, "access": accesses}, aligned(rows, header))

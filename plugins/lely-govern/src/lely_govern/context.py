@@ -9,6 +9,7 @@ from lely.errors import LelyError, Place, did_you_mean
 from lely.model import Linked
 from lely.step import Context
 from lely.toolkit.state import State, open_store
+from lely.toolkit.stores import is_url
 from lely_govern import loader
 from lely_govern.claims import IN_DIRECTORY, ON_COLUMNS, PLACES, Claim, Ledger
 from lely_govern.declared import Declared
@@ -29,8 +30,10 @@ class GovernOptions:
     path: Path
     #: A `stevin` step above. Its back end is used, and its tables count as if they existed.
     tables: Linked | None = None
-    #: Instead of `tables`: the folder of a local lakehouse.
-    lakehouse: Path | None = None
+    #: Instead of `tables`: a lakehouse, as a folder or a bucket's URL.
+    lakehouse: str | None = None
+    #: Instead of `tables`: a Spark Connect server, as sc://HOST:PORT.
+    spark: str | None = None
     #: Instead of `tables`: a SQL warehouse. By default, DATABRICKS_WAREHOUSE_ID.
     warehouse_id: str | None = None
     #: A folder or an object store's URL. By default, a folder under `.lely/`.
@@ -39,8 +42,8 @@ class GovernOptions:
     select: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if sum(map(bool, (self.tables, self.lakehouse, self.warehouse_id))) > 1:
-            raise ValueError("give only one of `tables`, `lakehouse` and `warehouse_id`")
+        if sum(map(bool, (self.tables, self.lakehouse, self.spark, self.warehouse_id))) > 1:
+            raise ValueError("give only one of `tables`, `lakehouse`, `spark` and `warehouse_id`")
         for address in self.select:
             kind, _, name = address.lower().partition(":")
             if kind not in _ADDRESSES or not name:
@@ -59,13 +62,12 @@ class GovernContext:
             self._tables = project, target
         else:
             self.backend = _backend(ctx)
-        self.is_remote = not self.backend.workspace.startswith("lakehouse:")
+        #: The target under which stevin locks and records this step's runs.
+        self.history_target = self._tables[1].name if self._tables else ctx.target
 
     @cached_property
     def declared(self) -> Declared:
-        folder, ctx = self.options.path, self.ctx
-        file = loader.workspace_file(folder, ctx.target)
-        return Declared.of(loader.load(folder, file, ctx.env))
+        return declared_for(self.ctx)
 
     @cached_property
     def table_specs(self) -> api.Specs:
@@ -82,7 +84,9 @@ class GovernContext:
     @cached_property
     def state(self) -> State[Ledger]:
         ctx = self.ctx
-        store = open_store(self.options.state, ctx.root, ctx.env, remote=self.is_remote)
+        store = open_store(
+            self.options.state, ctx.root, ctx.env, remote=not self.backend.abilities.is_local
+        )
         return State(store, f"govern/{ctx.name}/{ctx.target}", Ledger, version=1)
 
     def claims_in(self, ledger: Ledger | None) -> dict[str, Claim]:
@@ -99,17 +103,28 @@ class GovernContext:
         return Ledger(self.backend.workspace, tuple(claims[key] for key in sorted(claims)))
 
     def directory(self, claims: Iterable[Claim] = ()) -> Directory | None:
-        """A lakehouse has none."""
-        if not (self.is_remote and self.ctx.connection):
+        """None on a back end that has no users and groups."""
+        if not (self.backend.abilities.has_identities and self.ctx.connection):
             return None
-        return Directory(self.ctx.connection.http, (c for c in claims if c.kind in IN_DIRECTORY))
+        return Directory(
+            self.ctx.connection.http, (claim for claim in claims if claim.kind in IN_DIRECTORY)
+        )
+
+
+def declared_for(ctx: Context[GovernOptions]) -> Declared:
+    file = loader.workspace_file(ctx.options.path, ctx.target)
+    return Declared.of(loader.load(ctx.options.path, file, ctx.env))
 
 
 def _backend(ctx: Context[GovernOptions]) -> api.Backend:
-    if ctx.options.lakehouse:
-        return api.lakehouse(ctx.options.lakehouse, root=ctx.root)
+    if location := ctx.options.lakehouse:
+        return api.lakehouse(location if is_url(location) else ctx.root / location, root=ctx.root)
+    if ctx.options.spark:
+        return api.spark(ctx.options.spark, env=ctx.env)
     if not (warehouse_id := ctx.options.warehouse_id or ctx.env.get("DATABRICKS_WAREHOUSE_ID")):
-        raise LelyError("it needs one of the options `tables`, `lakehouse` and `warehouse_id`")
+        raise LelyError(
+            "it needs one of the options `tables`, `lakehouse`, `spark` and `warehouse_id`"
+        )
     if not ctx.connection:
         raise LelyError(
             "it needs a Databricks workspace, and this run is not signed in",

@@ -38,46 +38,75 @@ class Declared:
             lambda: classification.markings(platform, roles.catalogs(platform.rbac)),
         )
         fixed = places + [(claim, node) for claim, node, managed in identities if managed]
-        listed = {it.key: (it, managed) for it, _, managed in identities if it.kind in IDENTITIES}
-        return cls(fixed, rights, markings, listed, list(classification.idle(platform.taxonomy)))
+        listed = {
+            claim.key: (claim, managed)
+            for claim, _, managed in identities
+            if claim.kind in IDENTITIES
+        }
+        return cls(
+            fixed, rights, markings, listed, list(classification.without_effect(platform.taxonomy))
+        )
 
     @property
     def schemas(self) -> set[tuple[str, ...]]:
         """The catalogs, and the globs for the schemas, that have to be read."""
-        patterns = [it.pattern for it in self.rights] + [it.pattern for it in self.markings]
-        places = (tuple(it.name.split(".")) for it, _ in self.fixed if it.kind in PLACES)
-        return {*places, *(pattern.parts[:2] for pattern in patterns)}
+        patterns = [right.pattern for right in self.rights]
+        patterns += [marking.pattern for marking in self.markings]
+        places = (tuple(claim.name.split(".")) for claim, _ in self.fixed if claim.kind in PLACES)
+        functions = (tuple(name.split(".")[:2]) for name in self.foreign_functions)
+        return {*places, *functions, *(pattern.parts[:2] for pattern in patterns)}
+
+    @property
+    def foreign_functions(self) -> dict[str, classification.Marking]:
+        """The functions that masking rules name, each with a marking that uses it."""
+        markings = self.markings
+        return {
+            marking.rule.function: marking
+            for marking in markings
+            if marking.rule and marking.rule.function
+        }
 
     def compiled(self, snapshot: Snapshot, grantees: Mapping[str, str]) -> Compiled:
         """`grantees` has the application id of each service principal, by its name."""
         result = Compiled(gaps=list(self.gaps))
         for claim, node in self.fixed:
             result.add(claim, node)
-        names = [it.name for it in live_objects.securables(snapshot)]
+        names = [relation.name for relation in live_objects.securables(snapshot)]
         names += [claim.name for claim, _ in self.fixed if claim.kind in PLACES]
         columns = live_objects.columns_of(snapshot) if self.markings else {}
         tree = Tree([*(name.split(".") for name in names), *columns])
         roles.add_grants(result, self.rights, tree, grantees)
         classification.add_marks(
-            result, self.markings, tree, {at: c.type for at, c in columns.items()}
+            result, self.markings, tree, {path: column.type for path, column in columns.items()}
         )
         result.gaps += self._out_of_reach(snapshot, tree)
+        for name, marking in self.foreign_functions.items():
+            if f"function:{name}" not in snapshot:
+                problem = f"there is no function {name}"
+                result.gaps.append(Gap(marking.pattern.node, problem, marking.sources))
         result.merge_repeats()
+        return result
+
+    def marks(self, snapshot: Snapshot) -> Compiled:
+        """Only the tags, masks and mask functions."""
+        result, columns = Compiled(), live_objects.columns_of(snapshot)
+        types = {path: column.type for path, column in columns.items()}
+        classification.add_marks(result, self.markings, Tree.with_parents(columns), types)
         return result
 
     def _out_of_reach(self, snapshot: Snapshot, tree: Tree) -> Iterator[Gap]:
         """The tables and views that a pattern takes in, and whose columns it cannot match."""
         unread = {key for key, live in snapshot.items() if live_objects.lacks_columns(live)}
         views = {key for key, live in snapshot.items() if live.relation.kind == "view"}
-        for it in self.markings if unread or views else ():
-            parts, node = it.pattern
+        for marking in self.markings if unread or views else ():
+            parts, node = marking.pattern
             names = set(map(".".join, tree.matching(parts[:3])))
             for name in sorted(names & unread):
-                yield Gap(node, f"the columns of {name} cannot be read", it.sources)
-            if it.rule and (passed := sorted(names & views)):
+                yield Gap(node, f"the columns of {name} cannot be read", marking.sources)
+            if marking.rule and (passed := sorted(names & views)):
                 views -= names
                 problem = f"a view takes no mask, and hides only what its tables do: {some(passed)}"
-                yield Gap(node, problem, it.sources, blocking=False)
+                yield Gap(node, problem, marking.sources, blocking=False)
 
 
 def _together(*parts: Callable[[], Any]) -> list[Any]:
@@ -93,30 +122,36 @@ def _together(*parts: Callable[[], Any]) -> list[Any]:
 
 def _places(workspace: Workspace) -> Iterator[Placed]:
     sources = (f"workspace:{workspace.name}",)
-    for written, catalog in by_id(((it.name, it) for it in workspace.catalogs), "catalog").items():
+    catalogs = by_id(((catalog.name, catalog) for catalog in workspace.catalogs), "catalog")
+    for written, catalog in catalogs.items():
         own = Claim("catalog", written.lower(), value=catalog.managed_location, sources=sources)
         yield own, catalog.name.node
-        for name, schema in by_id(((it.name, it) for it in catalog.schemas), "schema").items():
+        schemas = by_id(((schema.name, schema) for schema in catalog.schemas), "schema")
+        for name, schema in schemas.items():
             full, location = f"{own.name}.{name.lower()}", schema.managed_location
             yield Claim("schema", full, "", "", location, (*sources, own.key)), schema.name.node
 
 
 def _identities(workspace: Workspace) -> Iterator[tuple[Claim, Node, bool]]:
     """Each identity and membership, and whether it is managed."""
-    said, sources = workspace.principals, (f"workspace:{workspace.name}",)
-    services = by_id(((it.name, it) for it in said.service_principals), "service principal")
+    principals, sources = workspace.principals, (f"workspace:{workspace.name}",)
+    services = by_id(
+        ((service.name, service) for service in principals.service_principals), "service principal"
+    )
     listed: tuple[Mapping[str, User | Group | ServicePrincipal], ...] = (
-        by_id(((it.email, it) for it in said.users), "user"),
-        by_id(((it.name, it) for it in said.groups), "group"),
+        by_id(((user.email, user) for user in principals.users), "user"),
+        by_id(((group.name, group) for group in principals.groups), "group"),
         services,
     )
     for kind, entries in zip(IDENTITIES, listed, strict=True):
-        for name, it in entries.items():
-            second = getattr(it, "display_name", "") or getattr(it, "application_id", "")
-            own = Claim(kind, principal(name), "", "", second, sources, deletable=it.allow_delete)
-            managed = it.lifecycle == "managed"
-            yield own, (it.email if isinstance(it, User) else it.name).node, managed
-            for of_kind, member, node in _members(it) if isinstance(it, Group) else ():
+        for name, entry in entries.items():
+            second = getattr(entry, "display_name", "") or getattr(entry, "application_id", "")
+            own = Claim(
+                kind, principal(name), "", "", second, sources, deletable=entry.allow_delete
+            )
+            managed = entry.lifecycle == "managed"
+            yield own, (entry.email if isinstance(entry, User) else entry.name).node, managed
+            for of_kind, member, node in _members(entry) if isinstance(entry, Group) else ():
                 service = services.get(member) if of_kind == "service_principal" else None
                 number, both = service.application_id if service else "", (*sources, own.key)
                 claim = Claim("group_membership", own.name, of_kind, member, number, both)

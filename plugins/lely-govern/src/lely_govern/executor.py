@@ -20,8 +20,19 @@ from stevin.model import operations as op
 
 def carry_out(work: Work, keys: Collection[str], context: GovernContext) -> None:
     """Do the part of the work that has these keys."""
-    raise_all(Refused(it, code="blocked") for it in dict.fromkeys(work.obstacles))
-    make, remove = ([it for it in own if it.key in keys] for own in (work.make, work.remove))
+    raise_all(Refused(obstacle, code="blocked") for obstacle in dict.fromkeys(work.obstacles))
+    # With `--from`, the tables may not be as this plan takes them to be, and then it would give
+    # access to columns whose masks it never saw.
+    if work.awaits_tables:
+        assert context.options.tables
+        raise Refused(
+            f"the step '{context.options.tables.name}' has yet to change columns that need masks",
+            suggestion="Apply without --from, so that it runs first.",
+            code="blocked",
+        )
+    make, remove = (
+        [claim for claim in own if claim.key in keys] for own in (work.make, work.remove)
+    )
     with context.state.locked() as held:
         run = _Run(context, held, work.views, context.directory([*make, *remove]))
         if not run.owned.keys() >= {*work.forget}:
@@ -29,12 +40,13 @@ def carry_out(work: Work, keys: Collection[str], context: GovernContext) -> None
         if BOOKKEEPING.key in keys:
             run.save(work.record)
         make = run.make_identities(make)
-        # Access is taken away before any mask is, and given only once every mask is set.
+        # Access is taken away before any mask is, and given only once every mask is set: stevin
+        # makes a plan's grants after its masks, and members are added after both.
         run.in_directory([], _of(remove, "group_membership"))
         run.in_catalog([], _of(remove, "grant"))
         run.in_catalog(
-            [it for it in make if it.kind not in IN_DIRECTORY],
-            [it for it in remove if it.kind not in (*IN_DIRECTORY, "grant")],
+            [claim for claim in make if claim.kind not in IN_DIRECTORY],
+            [claim for claim in remove if claim.kind not in (*IN_DIRECTORY, "grant")],
         )
         run.in_directory(_of(make, "group_membership"), _of(remove, *IDENTITIES))
         if BOOKKEEPING.key in keys:
@@ -77,9 +89,11 @@ class _Run:
         except (LelyError, KeyboardInterrupt):
             with suppress(LelyError):  # the first failure is the one to report
                 left = undone()
-                back = [before[it.key] for it in make if it.key in left and it.key in before]
-                gone = [it.key for it in make if it.key in left]
-                self.save(back, gone + [it.key for it in remove if it.key not in left])
+                back = [
+                    before[claim.key] for claim in make if claim.key in left and claim.key in before
+                ]
+                gone = [claim.key for claim in make if claim.key in left]
+                self.save(back, gone + [claim.key for claim in remove if claim.key not in left])
             raise
         self.save(forget=[claim.key for claim in remove])
 
@@ -90,7 +104,7 @@ class _Run:
 
         def planned() -> api.Plan:
             plan = api.plan_objects(specs, backend, api.Settings())
-            return replace(plan, target=self.context.ctx.target)
+            return replace(plan, target=self.context.history_target)
 
         plan = planned()
         steps, keys = by_key(plan.steps), {claim.key for claim in make}
@@ -99,14 +113,15 @@ class _Run:
                 raise Refused(f"{step.table} does not exist", suggestion="Apply a new plan.")
         # What someone else has made meanwhile is not ours, and what was adopted stays so.
         ours = [
-            replace(it, adopted=self.owned.get(it.key, it).adopted)
-            for it in make
-            if it.key in steps
+            replace(claim, adopted=self.owned.get(claim.key, claim).adopted)
+            for claim in make
+            if claim.key in steps
         ]
         with self.recording(ours, remove, lambda: by_key(planned().steps)):
             api.apply(
                 plan,
                 backend,
+                label=f"govern {self.context.ctx.name}",
                 allow_destructive=True,  # lely has seen to consent
                 observer=lambda step: self.context.ctx.log.info(f"{step.table}: {step.title}"),
             )
@@ -116,13 +131,15 @@ class _Run:
         identities = _of(make, *IDENTITIES)
         self.in_directory(identities, [])
         numbers = {
-            it.key: entry.second
-            for it in _of(identities, "service_principal")
-            if not it.value and self.directory and (entry := self.directory.find(it))
+            claim.key: entry.second
+            for claim in _of(identities, "service_principal")
+            if not claim.value and self.directory and (entry := self.directory.find(claim))
         }
         return [
-            replace(it, part=numbers.get(it.part, it.part)) if it.kind == "grant" else it
-            for it in make
+            replace(claim, part=numbers.get(claim.part, claim.part))
+            if claim.kind == "grant"
+            else claim
+            for claim in make
         ]
 
     def in_directory(self, make: Sequence[Claim], remove: Sequence[Claim]) -> None:
@@ -139,8 +156,9 @@ class _Run:
 
         def undone() -> list[str]:
             now = self.context.directory([*make, *remove]) or directory
-            left = [it for it in make if now.value(it) != it.value]
-            return [it.key for it in (*left, *(it for it in remove if now.value(it) is not None))]
+            left = [claim for claim in make if now.value(claim) != claim.value]
+            left += [claim for claim in remove if now.value(claim) is not None]
+            return [claim.key for claim in left]
 
         with self.recording([*new, *renamed], remove, undone):
             for claims, removed in ((make, False), (remove, True)):

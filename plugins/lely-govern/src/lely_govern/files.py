@@ -158,6 +158,12 @@ class Category:
     parent: Located[Name] | None = None
     handling: Handling = Handling()
     columns: tuple[Located[str], ...] = ()
+    #: The tag that its columns get, or `none`. By default it is `class_<id>`.
+    tag: Name | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.label) > 256:
+            raise ValueError("a label becomes a tag's value, so it has at most 256 characters")
 
 
 @dataclass(frozen=True)
@@ -170,10 +176,20 @@ class Taxonomy:
 @dataclass(frozen=True)
 class MaskingRule:
     id: Located[Name]
-    strategy: Located[str | None]
+    strategy: Located[str | None] = None  # type: ignore[assignment]  # a written null is located
+    #: Instead of a strategy: the full name of a function that exists, and is used as it is.
+    function: Located[str] | None = None
     description: str = ""
     #: The groups whose members see the real values.
     visible_to: tuple[Name, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (self.strategy is None) == (self.function is None):
+            raise ValueError("a masking rule has either `strategy` or `function`")
+        if self.function and self.visible_to:
+            raise ValueError("`visible_to` has no effect on a `function`, which decides by itself")
+        if self.function and not re.fullmatch(r"[^.]+\.[^.]+\.[^.]+", self.function.value):
+            raise self.function.node.error("write the function as catalog.schema.name")
 
 
 @dataclass(frozen=True)

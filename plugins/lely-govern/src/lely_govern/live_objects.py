@@ -34,17 +34,29 @@ def read(
     """
     catalogs = sorted({parts[0] for parts in schemas})
     outline = backend.survey([Catalog(name=name) for name in catalogs])
-    tree = Tree(it.name.split(".") for it in securables(outline))
+    tree = Tree(relation.name.split(".") for relation in securables(outline))
     paths = {path for parts in schemas if parts[1:] for path in tree.matching(parts)}
     probes: list[Relation] = []
     for name in sorted(map(".".join, paths)):
         # A survey reads of a schema what it takes to judge the kinds of spec that it is given.
         probes += [Schema(name=name), Table(name=f"{name}.*", governed=True)]
-        probes += [Schema(name=name, location="?", absent=True)] * closely(name)
-        probes += [Function(name=f"{name}.*", returns=STRING, body="")] * columns
-    found = outline | {k: live for k, live in backend.survey(probes).items() if k not in catalogs}
-    unlisted = [live for live in found.values() if columns and lacks_columns(live)]
-    return found | {it.relation.key: backend.inspect(it) for it in unlisted if not it.facts.exact}
+        if closely(name):
+            probes.append(Schema(name=name, location="?", absent=True))
+        if columns:
+            probes.append(functions_in(name))
+    inside = {key: live for key, live in backend.survey(probes).items() if key not in catalogs}
+    return with_columns(outline | inside, backend) if columns else outline | inside
+
+
+def functions_in(schema: str) -> Function:
+    """A spec that makes a survey read a schema's functions."""
+    return Function(name=f"{schema}.*", returns=STRING, body="")
+
+
+def with_columns(snapshot: Snapshot, backend: api.Backend) -> Snapshot:
+    """A bulk read leaves out the columns of some tables. Those are read one by one."""
+    unlisted = [live for live in snapshot.values() if lacks_columns(live) and not live.facts.exact]
+    return snapshot | {live.relation.key: backend.inspect(live) for live in unlisted}
 
 
 def lacks_columns(live: Live) -> bool:
@@ -53,8 +65,8 @@ def lacks_columns(live: Live) -> bool:
 
 def securables(snapshot: Snapshot) -> Iterator[Relation]:
     """What a role can name."""
-    found = (live.relation for _, live in sorted(snapshot.items()))
-    return (it for it in found if it.kind in (*PLACES, "table", "view"))
+    relations = (live.relation for _, live in sorted(snapshot.items()))
+    return (relation for relation in relations if relation.kind in (*PLACES, "table", "view"))
 
 
 def columns_of(snapshot: Snapshot) -> dict[tuple[str, ...], Column]:
@@ -68,20 +80,23 @@ def columns_of(snapshot: Snapshot) -> dict[tuple[str, ...], Column]:
 
 def after(specs: Sequence[Relation], snapshot: Snapshot, *, needs_catalogs: bool) -> Snapshot:
     """With the objects and columns that these specs will have made."""
-    found = dict(snapshot)
+    later = dict(snapshot)
     for spec in specs:
+        if spec.absent:
+            later.pop(spec.key, None)
+            continue
         catalog, *rest = spec.name.split(".")
         parents: list[Relation] = [] if needs_catalogs else [Catalog(name=catalog)]
         parents += [Schema(name=spec.ref.parent)] if len(rest) == 2 else []
         for parent in parents:
-            found.setdefault(parent.key, _made(parent))
+            later.setdefault(parent.key, _made(parent))
         if not isinstance(spec, Table):
-            found.setdefault(spec.key, _made(spec))
+            later.setdefault(spec.key, _made(spec))
         elif not spec.governed:
-            former = next((name for name in spec.former_names if name in found), "")
-            old = found.get(spec.key) or found.pop(former, None)
-            found[spec.key] = _made(_reshaped(spec, old.relation if old else None))
-    return found
+            former = next((name for name in spec.former_names if name in later), "")
+            old = later.get(spec.key) or later.pop(former, None)
+            later[spec.key] = _made(_reshaped(spec, old.relation if old else None))
+    return later
 
 
 def _made(relation: Relation) -> Live:
@@ -96,20 +111,28 @@ def _reshaped(spec: Table, old: Relation | None) -> Table:
         was = counterpart(new, there) or Column(new.name, new.type)
         return Column(new.name, new.type, tags=was.tags, mask=was.mask)
 
-    return Table(name=spec.name, columns=tuple(map(column, spec.columns)), grants=old.grants)
+    columns = tuple(map(column, spec.columns))
+    if spec.keeps_extra_columns:
+        listed = [counterpart(new, there) for new in spec.columns]
+        columns += tuple(extra for extra in old.columns if extra not in listed)
+    return Table(name=spec.name, columns=columns, grants=old.grants)
 
 
 def following_renames(
     claims: Iterable[Claim], specs: Sequence[Relation], snapshot: Snapshot
 ) -> Iterator[Claim]:
     """The claims under the names that their tables and columns have in this later snapshot."""
-    tables = {it.name: it for it in specs if isinstance(it, Table) and not it.governed}
+    tables = {spec.name: spec for spec in specs if isinstance(spec, Table) and not spec.governed}
     former = {
-        name: it for it in tables.values() for name in it.former_names if name not in snapshot
+        name: spec for spec in tables.values() for name in spec.former_names if name not in snapshot
     }
     for claim in claims:
         spec, part = tables.get(claim.name) or former.get(claim.name), claim.part
         if spec and claim.kind in ON_COLUMNS and part not in by_name(spec.columns):
-            new = (c.name.lower() for c in spec.columns if part in map(str.lower, c.former_names))
+            new = (
+                column.name.lower()
+                for column in spec.columns
+                if part in map(str.lower, column.former_names)
+            )
             part = next(new, part)
         yield replace(claim, name=spec.name, part=part) if spec else claim

@@ -32,20 +32,20 @@ def load(folder: Path, workspace: Path, env: Mapping[str, str]) -> Platform:
 
 
 def workspace_files(folder: Path) -> list[Path]:
-    if found := yaml_files(folder / "workspaces"):
-        return found
+    if files := yaml_files(folder / "workspaces"):
+        return files
     suggestion = "Write one, or let `lely govern generate` describe what exists."
     raise _error(folder / "workspaces", "there is no workspace file here", suggestion)
 
 
 def workspace_file(folder: Path, target: str) -> Path:
-    """A lone file serves every target. Among several, the one that is named as the target does."""
+    """A lone file serves every target. With several, `prod` uses prod.yml, or `name: prod`."""
     files = workspace_files(folder)
     named = [path for path in files if path.stem.lower() == target.lower()]
     if not named and len(files) > 1:
         named = [path for path in files if _name_in(path).lower() == target.lower()]
-    if len(found := named or files) == 1:
-        return found[0]
+    if len(candidates := named or files) == 1:
+        return candidates[0]
     raise _error(
         folder / "workspaces",
         f"exactly one file must be called {target}.yml or say `name: {target}`",
@@ -84,14 +84,14 @@ def _section(path: Path, key: str, cls: type, env: Mapping[str, str], reader: Re
 def _expanded(node: Node, env: Mapping[str, str], problems: list[LelyError]) -> Node:
     """With `${env:NAME}` filled in, and without the keys that are left blank."""
 
-    def variable(found: re.Match[str]) -> str:
-        if found[0] == "$${":
+    def variable(match: re.Match[str]) -> str:
+        if match[0] == "$${":
             return "${"
-        if not found[1]:
+        if not match[1]:
             problems.append(node.error("a variable is written ${env:NAME}", "$${ gives ${."))
-        elif not env.get(found[1]):
-            problems.append(node.error(f"the environment variable {found[1]} is not set"))
-        return env.get(found[1] or "") or "unset"
+        elif not env.get(match[1]):
+            problems.append(node.error(f"the environment variable {match[1]} is not set"))
+        return env.get(match[1] or "") or "unset"
 
     match node.value:
         case str() if "${" in node.value:

@@ -54,6 +54,10 @@ class Tree:
         # Every principal with a role asks about the same patterns, and patterns share their start.
         self.matching, self.absence = cache(self._matching), cache(self._absence)
 
+    @classmethod
+    def with_parents(cls, paths: Iterable[Sequence[str]]) -> "Tree":
+        return cls(path[:depth] for path in paths for depth in range(1, len(path) + 1))
+
     def _matching(self, parts: tuple[str, ...]) -> list[tuple[str, ...]]:
         parents = self.matching(parts[:-1]) if parts[1:] else [()]
         return [(*above, name) for above in parents for name in self._below(above, parts[-1])]
@@ -64,7 +68,7 @@ class Tree:
 
     def _absence(self, parts: tuple[str, ...]) -> str:
         """Why nothing matches."""
-        at = next(at for at in range(len(parts)) if not self.matching(parts[: at + 1]))
-        beside = {path[-1] for path in self.matching((*parts[:at], "*"))}
-        hint = None if is_glob(parts[at]) else did_you_mean(parts[at], sorted(beside))
-        return f"there is no {LEVELS[at]} {'.'.join(parts[: at + 1])}. {hint or ''}".strip()
+        level = next(level for level in range(len(parts)) if not self.matching(parts[: level + 1]))
+        beside = {path[-1] for path in self.matching((*parts[:level], "*"))}
+        hint = None if is_glob(parts[level]) else did_you_mean(parts[level], sorted(beside))
+        return f"there is no {LEVELS[level]} {'.'.join(parts[: level + 1])}. {hint or ''}".strip()

@@ -28,6 +28,10 @@ class Work(msgspec.Struct):
     views: list[str] = []
     #: Why it cannot be done.
     obstacles: list[str] = []
+    #: The keys among `make` that the linked step sets first. They are then only recorded.
+    set_by_tables: list[str] = []
+    #: Whether it counts on columns that the linked step has not changed yet.
+    awaits_tables: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,26 +63,47 @@ def propose(survey: Survey, *, destroying: bool = False) -> Proposal:
     needed = _functions_in_use(survey, wanted, removable)
     work.remove = [claim for claim in removable if claim.key not in needed]
     work.remove += _default_schemas(removable, survey)
-    work.views = [it.name for it in live_objects.securables(survey.snapshot) if it.kind == "view"]
+    work.views = [
+        relation.name
+        for relation in live_objects.securables(survey.snapshot)
+        if relation.kind == "view"
+    ]
     steps = by_key(_steps(survey, wanted, work))
     work.make = [claim for claim in wanted if _differs(claim, survey, steps)]
     work.obstacles += checks.missing_identities(survey, work.make)
     work.obstacles += checks.masks_left_out(survey, work.make)
+    work.awaits_tables = checks.awaits_tables(survey)
     _keep_books(survey, wanted, {claim.key for claim in retired} - needed, work)
     return Proposal(survey, wanted, work, notes)
 
 
 def _keep_books(survey: Survey, wanted: Sequence[Claim], dropped: set[str], work: Work) -> None:
     """The state loses what is `dropped`, and follows renames and `allow_delete`."""
-    stored, kept = (
-        survey.stored or {},
-        {k: it for k, it in survey.owned.items() if k not in dropped},
-    )
+    stored = survey.stored or {}
+    kept = {key: claim for key, claim in survey.owned.items() if key not in dropped}
     for claim in wanted:
         if claim.kind in IDENTITIES and claim.key in kept:
             kept[claim.key] = replace(kept[claim.key], deletable=claim.deletable)
+    making = {claim.key for claim in work.make}
+    for claim in _masks_of_linked_tables(survey, wanted):
+        if claim.key in making:
+            if survey.value(claim) is None:
+                work.set_by_tables.append(claim.key)
+        elif claim.key not in kept or kept[claim.key].value != claim.value:
+            kept[claim.key] = claim
     work.forget = [key for key in stored if key not in kept]
     work.record = [claim for key, claim in kept.items() if stored.get(key) != claim]
+
+
+def _masks_of_linked_tables(survey: Survey, wanted: Sequence[Claim]) -> list[Claim]:
+    """The linked step sets these masks and makes these functions for us, so they are ours."""
+    functions = {claim.name: claim for claim in wanted if claim.kind == "function"}
+    masks = [
+        claim
+        for claim in wanted
+        if claim.kind == "column_mask" and claim.name in survey.specs and claim.value in functions
+    ]
+    return [*masks, *(functions[name] for name in sorted({mask.value for mask in masks}))]
 
 
 def _differs(claim: Claim, survey: Survey, steps: Mapping[str, Step]) -> bool:
@@ -87,11 +112,14 @@ def _differs(claim: Claim, survey: Survey, steps: Mapping[str, Step]) -> bool:
 
 def _steps(survey: Survey, wanted: Sequence[Claim], work: Work) -> Sequence[Step]:
     """stevin's steps. Those that it refuses, or that no claim asks for, become obstacles."""
-    made, removed = ([c for c in it if c.kind not in IN_DIRECTORY] for it in (wanted, work.remove))
+    made, removed = (
+        [claim for claim in claims if claim.kind not in IN_DIRECTORY]
+        for claims in (wanted, work.remove)
+    )
     places = {claim.name for claim in made if claim.kind in PLACES}
     parents = {name for claim in made for name in lineage(claim.name)[:2]}
     if missing := sorted(parents - places - survey.snapshot.keys()):
-        work.obstacles += [f"{it} does not exist, and `select` leaves it out" for it in missing]
+        work.obstacles += [f"{name} does not exist, and `select` leaves it out" for name in missing]
         return ()
     plan = api.plan_against(
         to_specs(made, removed, work.views), survey.snapshot, survey.context.backend
@@ -124,14 +152,13 @@ def _is_ours_to_remove(claim: Claim, survey: Survey, notes: list[str]) -> bool:
 def _without_masks_in_need(retired: list[Claim], survey: Survey, notes: list[str]) -> list[Claim]:
     """A destroy leaves the rows, so it leaves a mask that someone would still read through."""
     revoked = {claim.key for claim in retired}
-    readers = {
-        # A view may read any table.
-        "" if it.kind == "view" else it.name: f"{who} keeps {privilege} on {it.name}"
-        for it in live_objects.securables(survey.snapshot)
-        for who, held in it.grants.items()
-        for privilege in {"SELECT", "ALL PRIVILEGES"}.intersection(held)
-        if Claim("grant", it.name, who, privilege).key not in revoked
-    }
+    readers = {}
+    for relation in live_objects.securables(survey.snapshot):
+        reach = "" if relation.kind == "view" else relation.name  # a view may read any table
+        for who, held in relation.grants.items():
+            for privilege in {"SELECT", "ALL PRIVILEGES"}.intersection(held):
+                if Claim("grant", relation.name, who, privilege).key not in revoked:
+                    readers[reach] = f"{who} keeps {privilege} on {relation.name}"
     needed = {
         claim.key: readers[name]
         for claim in retired
@@ -145,13 +172,13 @@ def _without_masks_in_need(retired: list[Claim], survey: Survey, notes: list[str
 
 def _default_schemas(removed: Sequence[Claim], survey: Survey) -> list[Claim]:
     """Databricks makes one with each catalog, and it would stop that catalog's removal."""
+    if not survey.context.backend.abilities.makes_default_schema:
+        return []
     names = (f"{claim.name}.default" for claim in removed if claim.kind == "catalog")
     return [
         Claim("schema", name)
         for name in names
-        if survey.context.is_remote
-        and name in survey.snapshot
-        and f"schema:{name}" not in survey.owned
+        if name in survey.snapshot and f"schema:{name}" not in survey.owned
     ]
 
 
@@ -161,7 +188,11 @@ def _functions_in_use(
     """A table whose mask has lost its function cannot be read, so these stay for now."""
     if not any(claim.kind == "function" for claim in removed):
         return set()
-    changed = {(*c.name.split("."), c.part) for c in (*wanted, *removed) if c.kind == "column_mask"}
+    changed = {
+        (*claim.name.split("."), claim.part)
+        for claim in (*wanted, *removed)
+        if claim.kind == "column_mask"
+    }
     return {
         f"function:{column.mask.function}"
         for path, column in live_objects.columns_of(survey.snapshot).items()

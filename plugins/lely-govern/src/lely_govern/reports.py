@@ -1,8 +1,9 @@
 """A proposal in lely's words: changes, notes and differences."""
 
+import re
 from collections.abc import Collection, Iterator
 
-from lely.model import Action, Cause, Change, Difference, Reconciliation
+from lely.model import Action, Cause, Change, Difference, Reconciliation, TextDiff
 from lely.toolkit.text import count, some
 from lely_govern import live_objects
 from lely_govern.claims import (
@@ -13,8 +14,8 @@ from lely_govern.claims import (
     Claim,
     chosen,
     lineage,
-    uncovered,
 )
+from lely_govern.exposure import relying_on
 from lely_govern.planner import Proposal
 from lely_govern.specs import governs
 from lely_govern.survey import Survey
@@ -42,30 +43,50 @@ def summary(claim: Claim, *, removed: bool = False) -> str:
 
 def changes(proposal: Proposal) -> list[Change]:
     work = proposal.work
-    return [
-        *(_making(claim, proposal.survey) for claim in work.make),
-        *map(_removing, work.remove),
-        *[BOOKKEEPING] * bool(work.forget or work.record),
-    ]
+    result = [_making(claim, proposal.survey) for claim in work.make]
+    result += map(_removing, work.remove)
+    if work.forget or work.record or work.set_by_tables:
+        result.append(BOOKKEEPING)
+    return result
 
 
 def _making(claim: Claim, survey: Survey) -> Change:
     before, detail = survey.value(claim), claim.why
-    if claim.value and claim.kind not in ("column_mask", "group_membership"):
-        detail += (claim.value,)
     if before is None or claim.kind == "grant":
+        if claim.value and claim.kind not in ("column_mask", "group_membership"):
+            detail += (claim.value,)
         return Change(claim.key, "create", summary(claim), detail=detail)
-    # Another mask or function may show what this one hid, and what is not ours is someone's work.
-    is_foreign = claim.key not in survey.owned and claim.kind not in IN_DIRECTORY
-    destructive = is_foreign or claim.kind in ("column_mask", "function")
-    return Change(claim.key, "update", summary(claim), destructive, (*detail, f"was: {before}"))
+    diffs, warnings = [], []
+    if claim.kind == "function":
+        diffs.append(TextDiff("body", _in_lines(before), _in_lines(claim.value)))
+    else:
+        detail += () if claim.kind == "column_mask" else (claim.value,)
+        detail += (f"was: {before}",)
+    if claim.kind in ("column_mask", "function"):
+        warnings.append("this may show values that are hidden now")
+    if claim.key not in survey.owned and claim.kind not in IN_DIRECTORY:
+        warnings.append("it overwrites what someone else has set")
+    destructive = bool(warnings)
+    return Change(
+        claim.key, "update", summary(claim), destructive, detail, diffs=diffs, warnings=warnings
+    )
+
+
+def _in_lines(body: str) -> str:
+    """One group on a line, so that a diff shows who gains or loses the real values."""
+    return re.sub(r" (OR|THEN|ELSE) ", r"\n\1 ", body)
 
 
 def _removing(claim: Claim) -> Change:
     is_loss = claim.kind in (*PLACES, *IDENTITIES, "function", "column_mask")
     action: Action = "delete" if is_loss else "update"
     detail = tuple(f"was given by {why}" for why in claim.why)
-    return Change(claim.key, action, summary(claim, removed=True), detail=detail)
+    warnings = (
+        ["whoever can read the table then sees the real values"]
+        if claim.kind == "column_mask"
+        else []
+    )
+    return Change(claim.key, action, summary(claim, removed=True), detail=detail, warnings=warnings)
 
 
 def notes(proposal: Proposal) -> Iterator[str]:
@@ -75,9 +96,15 @@ def notes(proposal: Proposal) -> Iterator[str]:
             "the state is missing, as it is before a first apply, so nothing is revoked or deleted"
         )
     yield from dict.fromkeys(proposal.notes)
-    if not survey.directory and any(it.kind in IN_DIRECTORY for it, _ in survey.declared.fixed):
-        yield "a lakehouse has no users or groups, so the managed ones are passed over"
-    making = {claim.key for claim in proposal.work.make}
+    if not survey.directory and any(
+        claim.kind in IN_DIRECTORY for claim, _ in survey.declared.fixed
+    ):
+        yield "this back end has no users or groups, so the managed ones are passed over"
+    if linked := survey.context.options.tables:
+        masks = [key for key in proposal.work.set_by_tables if key.startswith("column_mask:")]
+        if masks:
+            yield f"the step '{linked.name}' already sets {count(len(masks), 'mask')} for this one"
+    making = {claim.key for claim in (*proposal.work.make, *proposal.work.record)}
     theirs = [
         claim.key
         for claim in proposal.wanted
@@ -89,50 +116,59 @@ def notes(proposal: Proposal) -> Iterator[str]:
             "declared and already there, but never removed until `lely govern adopt` takes them: "
             + some(theirs)
         )
-    if grants := [it.key for it in unmanaged(survey)]:
+    if grants := [claim.key for claim in unmanaged(survey)]:
         yield f"{count(len(grants), 'grant')} that we never made, left in place: {some(grants)}"
 
 
 def unmanaged(survey: Survey) -> list[Claim]:
     """The grants of others, on the objects that the files name and in the declared schemas."""
     claims, select = survey.compiled.claims, survey.context.options.select
-    names = {it.name for it in claims.values() if it.kind in (*PLACES, *ON_COLUMNS, "grant")}
+    names = {
+        claim.name for claim in claims.values() if claim.kind in (*PLACES, *ON_COLUMNS, "grant")
+    }
     grants = (
-        (it, Claim("grant", it.name, who, privilege))
-        for it in live_objects.securables(survey.snapshot)
-        if it.name in names or (it.kind != "schema" and f"schema:{it.ref.parent}" in claims)
-        for who, held in it.grants.items()
+        (relation, Claim("grant", relation.name, who, privilege))
+        for relation in live_objects.securables(survey.snapshot)
+        if relation.name in names
+        or (relation.kind != "schema" and f"schema:{relation.ref.parent}" in claims)
+        for who, held in relation.grants.items()
         for privilege in held
     )
     return [
         grant
-        for it, grant in grants
+        for relation, grant in grants
         if (key := grant.key) not in claims and key not in survey.owned
-        if chosen([key], select) and not governs(survey.specs.get(it.key), grant)
+        if chosen([key], select) and not governs(survey.specs.get(relation.key), grant)
     ]
 
 
 def reconciliation(proposal: Proposal) -> Reconciliation:
     survey, work = proposal.survey, proposal.work
-    used = {name for it in survey.owned.values() for name in lineage(it.name)}
+    used = {name for claim in survey.owned.values() for name in lineage(claim.name)}
     causes = {claim.key: _cause(claim, survey, used) for claim in work.make}
     # A restore sets no mask that is new in the files, so it leaves the access to it to an apply.
     unset = [claim for claim in work.make if causes[claim.key] in ("source", "both")]
-    for grant, _ in uncovered(work.make, unset):
-        if causes[grant.key] == "missing":
-            causes[grant.key] = "both"
+    for access, _ in relying_on(unset, work.make, survey):
+        if causes[access.key] == "missing":
+            causes[access.key] = "both"
     differences = [
-        Difference(change.key, causes.get(change.key, "source"), change.summary, change.detail)
+        Difference(
+            change.key,
+            causes.get(change.key, "source"),
+            change.summary,
+            change.detail,
+            diffs=change.diffs,
+        )
         for change in changes(proposal)
         if change != BOOKKEEPING
     ]
     differences += [
-        Difference(it.key, "unmanaged", f"{it.part} has {it.what} on {it.name}")
-        for it in unmanaged(survey)
+        Difference(claim.key, "unmanaged", f"{claim.part} has {claim.what} on {claim.name}")
+        for claim in unmanaged(survey)
     ]
-    differences += [Difference(it, "blocked") for it in dict.fromkeys(work.obstacles)]
-    said = [it for it in notes(proposal) if "never made" not in it]
-    return Reconciliation(tuple(differences), len(proposal.wanted) - len(work.make), tuple(said))
+    differences += [Difference(obstacle, "blocked") for obstacle in dict.fromkeys(work.obstacles)]
+    remarks = [note for note in notes(proposal) if "never made" not in note]
+    return Reconciliation(tuple(differences), len(proposal.wanted) - len(work.make), tuple(remarks))
 
 
 def _cause(claim: Claim, survey: Survey, used: Collection[str]) -> Cause:

@@ -39,26 +39,28 @@ def rights(rbac: Rbac) -> list[Right]:
     ancestries = _ancestries(roles, problems)
     own = {name: list(_permissions(role, problems)) for name, role in roles.items()}
     raise_all(problems)
-    found = []
+    result = []
     for assignment in rbac.assignments:
         domains = [domain.value.lower() for domain in assignment.domains]
         for role in assignment.roles:
-            given = [(origin, *it) for origin in ancestries[role.value] for it in own[origin]]
+            given = [(origin, *entry) for origin in ancestries[role.value] for entry in own[origin]]
             if not domains and any(is_glob(pattern.parts[0]) for _, pattern, *_ in given):
                 problems.append(_needs_domains(role))
-            found += [
-                Right(assignment, role.value, origin, one, privilege, permission)
+            result += [
+                Right(assignment, role.value, origin, narrowed, privilege, permission)
                 for origin, pattern, privilege, permission in given
-                for one in pattern.within(domains)
+                for narrowed in pattern.within(domains)
             ]
     raise_all(problems)
-    return found
+    return result
 
 
 def catalogs(rbac: Rbac) -> set[str]:
     """Those that the roles can give access to."""
-    named = {it.parts[0] for role in rbac.roles for it, *_ in _permissions(role, [])}
-    domains = {domain.value.lower() for it in rbac.assignments for domain in it.domains}
+    named = {pattern.parts[0] for role in rbac.roles for pattern, *_ in _permissions(role, [])}
+    domains = {
+        domain.value.lower() for assignment in rbac.assignments for domain in assignment.domains
+    }
     return domains | {name for name in named if not is_glob(name)}
 
 
@@ -71,16 +73,18 @@ def _needs_domains(role: Located[str]) -> ConfigError:
 
 def _ancestries(roles: Mapping[str, Role], problems: list[LelyError]) -> dict[str, list[str]]:
     """Each role with all that it inherits from."""
-    parents = {name: [p.value for p in role.inherits] for name, role in roles.items()}
-    found: dict[str, list[str]] = {}
+    parents = {name: [parent.value for parent in role.inherits] for name, role in roles.items()}
+    ancestries: dict[str, list[str]] = {}
     try:
         for name in TopologicalSorter(parents).static_order():
-            found[name] = sorted({name}.union(*(found[p] for p in parents.get(name, ()))))
+            ancestries[name] = sorted(
+                {name}.union(*(ancestries[parent] for parent in parents.get(name, ())))
+            )
     except CycleError as error:
         circle = error.args[1][::-1]
-        link = next(p for p in roles[circle[0]].inherits if p.value == circle[1])
+        link = next(parent for parent in roles[circle[0]].inherits if parent.value == circle[1])
         problems.append(link.node.error(f"roles inherit in a circle: {' → '.join(circle)}"))
-    return found
+    return ancestries
 
 
 def _permissions(
@@ -95,7 +99,7 @@ def _permissions(
 
 def _checked(permission: Permission) -> tuple[Pattern, str]:
     written = permission.resource_type
-    if not (kind := next((it for it in _KINDS if it == written.value.lower()), None)):
+    if not (kind := next((known for known in _KINDS if known == written.value.lower()), None)):
         hint = did_you_mean(written.value, _KINDS)
         raise written.node.error(f"there is no resource type '{written.value}'", hint)
     privilege = relations.privilege(permission.privilege.value)
@@ -113,7 +117,10 @@ def add_grants(into: Compiled, given: list[Right], tree: Tree, grantees: Mapping
         is_service = right.assignment.type == "service_principal"
         who = relations.principal(grantees[written] if is_service else written)
         roles = dict.fromkeys((right.role, right.origin))
-        sources = (f"permission_binding:{written}:{right.role}", *(f"rbac_role:{r}" for r in roles))
+        sources = (
+            f"permission_binding:{written}:{right.role}",
+            *(f"rbac_role:{role_id}" for role_id in roles),
+        )
         why = ("role " + ", which inherits ".join(roles),)
         parts, node = right.pattern.parts, right.pattern.node
         if not (paths := tree.matching(parts)):

@@ -16,6 +16,8 @@ from lely_govern.claims import Claim
 _SCIM = "/api/2.0/account/scim/v2"
 #: More names than this are not asked for one by one: the whole list is read.
 _MOST_LOOKUPS = 20
+#: The groups that Databricks makes by itself.
+SYSTEM_GROUPS = ("admins", "users", "account users")
 
 
 class _Resource(NamedTuple):
@@ -61,25 +63,26 @@ class Directory:
     def __init__(self, client: http.Client, claims: Iterable[Claim] = ()) -> None:
         self._client = client
         self._entries: dict[tuple[str, str], dict[str, Entry]] = {}
+        self._groups: dict[str, dict[str, Any]] = {}
         self._members: dict[str, set[str]] = {}
         named = [identity for claim in claims for identity in _named_by(claim)]
         for kind, resource in _RESOURCES.items():
-            names = sorted({it.name for it in named if it.kind == kind})
-            filters: list[str | None] = [f"{resource.name} eq {json.dumps(n)}" for n in names]
+            names = sorted({identity.name for identity in named if identity.kind == kind})
+            filters: list[str | None] = [f"{resource.name} eq {json.dumps(name)}" for name in names]
             # A service principal may be known by either of two names.
             if len(names) > _MOST_LOOKUPS or (names and kind == "service_principal"):
                 filters = [None]
-            for entry in (entry for one in filters for entry in self.listed(kind, one)):
+            for entry in (entry for only in filters for entry in self.listed(kind, only)):
                 self._note(kind, entry)
 
     def listed(self, kind: str, only: str | None = None) -> Iterator[Entry]:
         start = 1
         while True:
             page = self._client.get(_path(kind), filter=only, startIndex=start, count=100)
-            found = page.get("Resources") or ()
-            yield from (_entry(kind, it) for it in found)
-            start += len(found)
-            if not found or start > page.get("totalResults", start):
+            resources = page.get("Resources") or ()
+            yield from (_entry(kind, resource) for resource in resources)
+            start += len(resources)
+            if not resources or start > page.get("totalResults", start):
                 return
 
     def _note(self, kind: str, entry: Entry) -> None:
@@ -98,7 +101,7 @@ class Directory:
 
     def ids(self, claim: Claim) -> tuple[tuple[str, str], ...]:
         """What a claim is about, however its names are spelled."""
-        return tuple((it.kind, self.identified(it).id) for it in _named_by(claim))
+        return tuple((identity.kind, self.identified(identity).id) for identity in _named_by(claim))
 
     def identified(self, claim: Claim) -> Claim:
         """With its id, by which a later namesake is told from the one that is ours."""
@@ -114,10 +117,30 @@ class Directory:
         return claim.value if group and member and member.id in self._members_of(group) else None
 
     def _members_of(self, group: Entry) -> set[str]:
-        if group.id not in self._members:  # a list leaves the members out
-            members = self._client.get(_path("group", group)).get("members") or ()
-            self._members[group.id] = {member["value"] for member in members}
+        if group.id not in self._members:
+            self._members[group.id] = set(self.member_ids(group))
         return self._members[group.id]
+
+    def member_ids(self, group: Entry) -> list[str]:
+        return [member["value"] for member in self._whole(group.id).get("members") or ()]
+
+    def groups_above(self, name: str) -> set[str]:
+        """The groups that this one is a member of, however indirectly."""
+        entry = self.find(Claim("group", name))
+        names: dict[str, str] = {}
+        waiting = [entry.id] if entry else []
+        while waiting:
+            for parent in self._whole(waiting.pop()).get("groups") or ():
+                if parent["value"] not in names:
+                    names[parent["value"]] = parent.get("display", "")
+                    waiting.append(parent["value"])
+        return set(names.values())
+
+    def _whole(self, group_id: str) -> dict[str, Any]:
+        """A list of groups leaves out their members and their parents."""
+        if group_id not in self._groups:
+            self._groups[group_id] = self._client.get(_path("group", Entry(group_id, "", "")))
+        return self._groups[group_id]
 
     def make(self, claim: Claim) -> None:
         if claim.kind == "group_membership":
@@ -157,6 +180,6 @@ def _path(kind: str, entry: Entry | None = None) -> str:
     return f"{_SCIM}/{_RESOURCES[kind].type}s" + (f"/{quote(entry.id, safe='')}" if entry else "")
 
 
-def _entry(kind: str, found: Any) -> Entry:
+def _entry(kind: str, document: Any) -> Entry:
     resource = _RESOURCES[kind]
-    return Entry(found["id"], found.get(resource.name, ""), found.get(resource.second, ""))
+    return Entry(document["id"], document.get(resource.name, ""), document.get(resource.second, ""))

@@ -32,15 +32,15 @@ def to_specs(
         for claim in claims:
             by_object[claim.name, claim.kind == "function"].append((claim, holds))
     view_names = set(views)
-    return [_spec(name, said, name in view_names) for (name, _), said in by_object.items()]
+    return [_spec(name, entries, name in view_names) for (name, _), entries in by_object.items()]
 
 
-def _spec(name: str, said: list[tuple[Claim, bool]], is_view: bool) -> Relation:
+def _spec(name: str, entries: list[tuple[Claim, bool]], is_view: bool) -> Relation:
     privileges: dict[str, dict[str, bool]] = defaultdict(dict)
     tags: dict[str, dict[str, str | None]] = defaultdict(dict)
     masks: dict[str, Mask] = {}
     own: dict[str, Any] = {"name": name, "privileges": privileges}
-    for claim, holds in said:
+    for claim, holds in entries:
         match claim.kind:
             case "grant":
                 privileges[claim.part][claim.what] = holds
@@ -63,7 +63,10 @@ def _spec(name: str, said: list[tuple[Claim, bool]], is_view: bool) -> Relation:
         return Schema(**own) if "." in name else Catalog(**own)
     if is_view:
         return View(query="", governed=True, **own)
-    columns = (Column(c, VOID, tags=tags[c], mask=masks.get(c)) for c in sorted({*tags, *masks}))
+    columns = (
+        Column(column, VOID, tags=tags[column], mask=masks.get(column))
+        for column in sorted({*tags, *masks})
+    )
     return Table(columns=tuple(columns), governed=True, **own)
 
 
@@ -72,9 +75,9 @@ def keys_of(step: Step) -> Iterator[str]:
     name = step.table
     match step.operation:
         case op.Grant(who, privileges) | op.Revoke(who, privileges):
-            yield from (Claim("grant", name, who, it).key for it in privileges)
+            yield from (Claim("grant", name, who, privilege).key for privilege in privileges)
         case op.SetTags(str(column), tags) | op.UnsetTags(str(column), tags):
-            yield from (Claim("classification", name, column.lower(), it).key for it in tags)
+            yield from (Claim("classification", name, column.lower(), tag).key for tag in tags)
         case op.SetMask(column, _):
             yield Claim("column_mask", name, column.lower()).key
         case _:

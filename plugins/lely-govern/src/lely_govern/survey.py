@@ -70,26 +70,32 @@ def take_survey(
     stored = owned = context.claims_in(ledger)
     fixed = {claim.key: claim for claim, _ in declared.fixed}
     ours = [claim for claim in stored.values() if claim.kind not in IN_DIRECTORY]
-    schemas = {*declared.schemas, *also, *(tuple(it.name.split(".")[:2]) for it in ours)}
-    schemas |= {(it.name, "default") for it in ours if it.kind == "catalog" and it.key not in fixed}
+    schemas = {*declared.schemas, *also, *(tuple(claim.name.split(".")[:2]) for claim in ours)}
+    schemas |= {
+        (claim.name, "default")
+        for claim in ours
+        if claim.kind == "catalog" and claim.key not in fixed
+    }
     snapshot = live = live_objects.read(
         context.backend,
         schemas,
         closely=lambda name: _needs_close_look(name, fixed, stored),
-        columns=bool(declared.markings) or any(it.kind in (*ON_COLUMNS, "function") for it in ours),
+        columns=bool(declared.markings)
+        or any(claim.kind in (*ON_COLUMNS, "function") for claim in ours),
     )
     if ahead and (specs := context.coming_tables()):
         snapshot = live_objects.after(
             specs, live, needs_catalogs=context.backend.abilities.needs_catalogs
         )
         owned = {
-            it.key: it for it in live_objects.following_renames(stored.values(), specs, snapshot)
+            claim.key: claim
+            for claim in live_objects.following_renames(stored.values(), specs, snapshot)
         }
 
     services = _services(declared)
     unnumbered = [claim for claim in services.values() if not claim.value]
     directory = context.directory([*fixed.values(), *stored.values(), *unnumbered])
-    grantees = {name: _grantee(it, directory) for name, it in services.items()}
+    grantees = {name: _grantee(service, directory) for name, service in services.items()}
     compiled = declared.compiled(snapshot, grantees)
     recorded = stored if ledger else None
     return Survey(context, declared, compiled, recorded, owned, live, snapshot, directory)
@@ -104,12 +110,13 @@ def _needs_close_look(schema: str, fixed: Mapping[str, Claim], stored: Mapping[s
 
 def _services(declared: Declared) -> dict[str, Claim]:
     """The service principals that have a role, by the names that their assignments use."""
-    listed = {key.lower(): it for key, (it, _) in declared.identities.items()}
-    assignments = (it.assignment for it in declared.rights)
+    listed = {key.lower(): claim for key, (claim, _) in declared.identities.items()}
+    assignments = [right.assignment for right in declared.rights]
+    names = {given.principal.value for given in assignments if given.type == "service_principal"}
     return {
         name: listed.get(f"service_principal:{name.lower()}")
         or Claim("service_principal", name, value=name.lower() if is_application_id(name) else "")
-        for name in {it.principal.value for it in assignments if it.type == "service_principal"}
+        for name in names
     }
 
 

@@ -48,7 +48,12 @@ class Account(Warehouse):
 
     @route("GET", SCIM + r"/(\d+)")
     def get_identity(self, request, kind, number):
-        return self.identities[kind][number]
+        parents = [
+            {"value": group["id"], "display": group["displayName"]}
+            for group in self.identities["Groups"].values()
+            if any(member["value"] == number for member in group.get("members", ()))
+        ]
+        return self.identities[kind][number] | ({"groups": parents} if parents else {})
 
     @route("POST", SCIM)
     def create_identity(self, request, kind):

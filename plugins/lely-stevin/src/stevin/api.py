@@ -9,7 +9,7 @@ apply(plan(project, target, backend), backend)
 import dataclasses
 import os
 from collections import Counter
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,6 +35,7 @@ from stevin.model.state import Snapshot
 from stevin.planning import planner
 from stevin.planning.impact.checks import view_faults
 from stevin.planning.impact.readers import Reader
+from stevin.planning.overlays import Overlaid, with_refusals
 from stevin.planning.plan_files import plan_from_json, plan_to_json
 from stevin.planning.planner import absent
 from stevin.planning.protection import protecting_functions
@@ -69,6 +70,8 @@ __all__ = [
     "Applied",
     "Backend",
     "Imported",
+    "Overlaid",
+    "Overlay",
     "Plan",
     "Project",
     "Readers",
@@ -111,6 +114,7 @@ __all__ = [
     "restore_points",
     "rollback",
     "run_steps",
+    "spark",
     "spec_schema",
     "undrop",
     "validate",
@@ -119,9 +123,23 @@ __all__ = [
 ]
 
 
+@dataclasses.dataclass(frozen=True)
+class Overlay:
+    """Adds to the specs before they are planned. A lely step that links to `stevin` can contribute
+    one. It must add the same after a run has stopped halfway, or a saved plan would turn stale.
+    """
+
+    add_to: Callable[[Sequence[Relation], Backend], Overlaid]
+
+
 def lakehouse(folder: Path | str, *, parallel: int = 8, root: Path | None = None) -> Backend:
     """A folder, or a bucket's URL. Plans name a folder from `root`, so they fit any checkout."""
     return open_backend(Target("", lakehouse=folder), Caller(root, parallel=parallel))
+
+
+def spark(address: str, *, env: Mapping[str, str] = os.environ, parallel: int = 8) -> Backend:
+    """A Spark Connect server, as sc://HOST:PORT."""
+    return open_backend(Target("", spark=address), Caller(env=env, parallel=parallel))
 
 
 def warehouse(
@@ -190,6 +208,7 @@ def plan(
     clone: bool = False,
     deep: bool = False,
     specs: Specs | None = None,
+    overlays: Sequence[Overlay] = (),
 ) -> Plan:
     """What `apply` would do. It changes nothing. A plan with `select` drops no table."""
     specs = specs or load_specs(project, target)
@@ -215,8 +234,12 @@ def plan(
         tuple(sorted(protecting_functions(everything))),
         must_drop=True,
     )
+    overlaid = Overlaid(chosen)
+    for overlay in overlays:
+        added = overlay.add_to(overlaid.specs, backend)
+        overlaid = Overlaid(added.specs, {**overlaid.refusals, **added.refusals})
     made = plan_objects(
-        chosen,
+        overlaid.specs,
         backend,
         settings,
         deep=deep,
@@ -233,6 +256,7 @@ def plan(
         for spec in specs.loaded
         if spec.relation.key in ownerless
     )
+    made = with_refusals(made, overlaid.refusals)
     commit = None if made.empty else commit_of(project)
     made = replace(made, given_variables=tuple(project.given_vars), commit=commit)
     return _of_project(made, target, everything)
@@ -352,10 +376,11 @@ def history(target: Target, backend: Backend, limit: int = 20) -> list[Run]:
     records = history_of(backend)
 
     def described(record: RunRecord) -> Run:
-        plan_hash, _, commit = record.plan_hash.partition("@")
+        origin, _, label = record.plan_hash.partition("#")
+        plan_hash, _, commit = origin.partition("@")
         tables = tuple(sorted({step.table_name for step in records.steps(record.run_id)}))
         fields: dict[str, Any] = asdict(record) | {"plan_hash": plan_hash}
-        return Run(**fields, commit=commit or None, tables=tables)
+        return Run(**fields, commit=commit or None, tables=tables, label=label or None)
 
     return each(described, records.runs(target.name, limit), backend.parallel, backend.cancel)
 

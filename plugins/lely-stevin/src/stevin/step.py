@@ -135,6 +135,7 @@ class Stevin:
                 select=ctx.options.select,
                 deep=ctx.options.deep,
                 specs=specs,
+                overlays=[given for given in ctx.contributions if isinstance(given, api.Overlay)],
             )
         except NotThereYet as error:
             return StepPlan(outputs=outputs, waiting=error.message)

@@ -36,6 +36,8 @@ class Run(RunRecord, frozen=True):
     commit: str | None = None
     #: The objects that it took a step on.
     tables: tuple[str, ...] = ()
+    #: The tool whose run it was, if that was not stevin itself.
+    label: str | None = None
 
 
 class StepRecord(Frozen, frozen=True):

@@ -198,6 +198,8 @@ def history(
         header = ["step_id", "table_name", "status", "delta_version_before", "sql", "error"]
         if not run:
             header = ["run_id", "started_at", "status", "user", "commit", "tables"]
+            if any(row["label"] for row in data):
+                header.insert(4, "label")
             for row in data:
                 row["commit"] = row["commit"] and re.sub(r"^(\w{10})\w+", r"\1", row["commit"])
                 row["tables"] = some(row["tables"])

@@ -34,6 +34,12 @@ class Abilities:
     #: Whether a query sees masked values and filtered rows.
     enforces_policies: bool = True
     needs_catalogs: bool = True
+    #: Whether a new catalog comes with a schema called `default`.
+    makes_default_schema: bool = True
+    #: Whether it has an account with users and groups.
+    has_identities: bool = True
+    #: Whether it is in this machine's own files, and so does not outlive a CI runner.
+    is_local: bool = False
     #: Whether one commit can hold rows and marks together, and is made only on the definition
     #: that was planned. Otherwise the executor checks and marks in statements of their own.
     commits_atomically: bool = False

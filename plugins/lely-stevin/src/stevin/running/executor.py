@@ -69,7 +69,9 @@ def apply(
     *,
     allow_destructive: bool = False,
     observer: Observer | None = None,
+    label: str = "",
 ) -> Applied:
+    """`label` names the tool whose run this is, for the history."""
     if plan.workspace != backend.workspace:
         raise StalePlan(
             f"this plan is for {plan.workspace}, and this run reaches {backend.workspace}"
@@ -82,8 +84,9 @@ def apply(
         check_may_run(fresh, allow_destructive=allow_destructive)
         if fresh.empty:
             return Applied()
-        # The commit shares a field with the hashes, so that older history tables still fit.
+        # The commit and the label share the hashes' field, so that older history tables fit.
         origin = f"{plan.spec_hash}:{plan.state_fingerprint}@{plan.commit or ''}".rstrip("@")
+        origin += f"#{label}" if label else ""
         with recorded(backend, run_id, origin, plan.target):
             return _Run(fresh, backend, run_id, observer or (lambda step: None)).carry_out()
 

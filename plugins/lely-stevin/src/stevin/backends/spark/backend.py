@@ -50,6 +50,8 @@ class SparkBackend(SqlBackend):
             widens_in_place=not self._is_spark_3,
             rewrite_keeps_definition=True,
             enforces_policies=False,
+            makes_default_schema=False,
+            has_identities=False,
             objection=refusals.objection_on_spark_3 if self._is_spark_3 else refusals.objection,
             remark=refusals.remark,
         )
