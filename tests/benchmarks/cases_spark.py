@@ -1,6 +1,7 @@
-"""The `stevin` command on a real Spark Connect server, with the client of its `spark` extra."""
+"""The `stevin` command on a real Spark Connect server."""
 
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -11,7 +12,6 @@ from harness import Command, case, ours, peer
 
 ROOT = Path(__file__).parents[2]
 HOME = ROOT / ".tox/spark"
-CLIENT = {"PYTHONPATH": str(HOME / "client")}
 TYPES = ("bigint", "string", "decimal(18,2)", "date", "boolean", "timestamp")
 SQLMESH_CONFIG = """
 gateways:
@@ -25,7 +25,7 @@ disable_anonymized_analytics: true
 
 @contextmanager
 def server(kind, folder):
-    if not (HOME / "client").exists():
+    if not (HOME / "jars").exists():
         subprocess.run([ROOT / ".ci/spark", "install"], check=True)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -42,6 +42,7 @@ def server(kind, folder):
     finally:
         running.terminate()
         running.wait()
+        shutil.rmtree(HOME / f"data-{port}", ignore_errors=True)
 
 
 def listens(port):
@@ -50,7 +51,7 @@ def listens(port):
 
 
 def stevin(folder, *args, **options):
-    return Command([ours("stevin"), *args], folder, CLIENT, **options)
+    return Command([ours("stevin"), *args], folder, **options)
 
 
 def sqlmesh_plan(folder, address):
@@ -98,11 +99,12 @@ def rewrite(folder):
     def was_rewritten(stdout):
         assert "REPLACE TABLE" in stdout
 
-    with server("cluster", folder):
+    with server("cluster", folder) as address:
         values = "id, CAST(id AS STRING), CAST(CAST(id / 100 AS DECIMAL(18,2)) AS STRING)"
         fill = f"INSERT INTO {table} SELECT {values} FROM range(0, {rows}, 1, 8)"
         write_spec("string", "string", f"hooks: {{after: '{fill}'}}")
         stevin(folder, "apply", "--yes").run()
+        executors = HOME.glob(f"data-{address.rpartition(':')[2]}/spark-home/work/*/*")
+        assert len(list(executors)) == 2
         write_spec("int", "decimal(18,2)")
         yield [stevin(folder, "apply", "--yes", work=was_rewritten)]
-        assert (folder / "server.log").read_text().count("Registered executor") == 2

@@ -10,6 +10,8 @@ from lely.errors import LelyError
 from stevin import api
 from stevin.backends.spark.session import Session
 from stevin.errors import BackendError
+from stevin.model import Ref
+from stevin.model import operations as op
 
 ID = column("id", "int")
 
@@ -162,6 +164,13 @@ def test_spark_3_gets_only_the_statements_that_it_has(on_spark):
     plan = on_spark.plan()
     assert "REPLACE TABLE" in [step.title for step in plan.steps]
     assert {name for name, why in refusals(plan).items() if "Spark 4" in why} == {"numbered", "f"}
+
+
+def test_a_query_as_a_hook_is_worked_out_and_its_failure_is_one_line(on_spark):
+    hook = "SELECT assert_true(id < {}, 'too many') FROM range(3)"
+    on_spark.backend.run(Ref("table", on_spark.full("t")), op.RunSql(hook.format(3)))
+    with pytest.raises(BackendError, match=r"^\[USER_RAISED_EXCEPTION\] too many[^\n]*$"):
+        on_spark.backend.run(Ref("table", on_spark.full("t")), op.RunSql(hook.format(2)))
 
 
 def test_a_catalog_that_the_server_lacks_is_named(on_spark):

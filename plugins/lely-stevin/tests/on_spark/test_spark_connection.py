@@ -10,21 +10,19 @@ import pytest
 from stevin_kit.relay import Relay
 from stevin_kit.sites import column
 
+from stevin.backends.spark import session
+from stevin.errors import BackendError
+
 TUTORIAL = Path(__file__).parents[4] / "docs/tutorials/spark.md"
 
 
-@pytest.fixture
-def extra(project):
-    """Commands use the client of the `spark` extra. It cannot share a folder with the other."""
-    if not os.environ.get("LELY_TEST_SPARK_CLIENT"):
-        pytest.skip("needs the folder of pyspark-client-rust in LELY_TEST_SPARK_CLIENT")
-    project.env["PYTHONPATH"] = os.environ["LELY_TEST_SPARK_CLIENT"]
-
-
 @pytest.fixture(params=["pyspark-client", "pyspark-client-rust"])
-def client(request):
+def client(request, project):
+    """The two cannot share a folder, so a command gets the second through its path."""
     if request.param.endswith("rust"):
-        request.getfixturevalue("extra")
+        if not os.environ.get("LELY_TEST_SPARK_CLIENT"):
+            pytest.skip("needs the folder of pyspark-client-rust in LELY_TEST_SPARK_CLIENT")
+        project.env["PYTHONPATH"] = os.environ["LELY_TEST_SPARK_CLIENT"]
 
 
 def wait_until(condition, run=None):
@@ -77,7 +75,18 @@ def test_a_lost_connection_is_named_and_the_next_apply_goes_on(on_spark, project
     relay.cut()
 
 
-def test_the_tutorial_runs(project, extra, spark_address, spark_schema):
+def test_a_stream_that_ends_early_is_not_taken_for_success(on_spark, monkeypatch):
+    from pyspark.sql.connect.dataframe import DataFrame
+
+    monkeypatch.setattr(session, "_is_python_client", lambda spark: False)
+    assert on_spark.backend.engine.read("SELECT 1 AS n") == [{"n": 1}]
+    with monkeypatch.context() as patch:
+        patch.setattr(DataFrame, "collect", lambda frame: [])
+        with pytest.raises(BackendError, match="stopped waiting for a long statement"):
+            on_spark.backend.engine.write("SELECT 1")
+
+
+def test_the_tutorial_runs(project, spark_address, spark_schema):
     target, edit = re.findall(r"```yaml\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
     project.lely("init")
     project.write("stevin.yml", target.replace("sc://127.0.0.1:15002", spark_address))

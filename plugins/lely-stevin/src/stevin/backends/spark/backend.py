@@ -152,6 +152,8 @@ class SparkBackend(SqlBackend):
                 self._rewrite(operation)
             elif isinstance(operation, Alteration):
                 self._alter(ref, operation)
+            elif isinstance(operation, op.RunSql):
+                self._session.run_hook(operation.sql)
             elif isinstance(operation, op.SetColumnComments) and self._is_spark_3:
                 for comment in operation.comments:  # it alters one column in a statement
                     self._session.write(self.statement(ref, op.SetColumnComments((comment,))))

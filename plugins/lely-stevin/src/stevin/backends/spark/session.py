@@ -53,6 +53,7 @@ _AS_JSON = (
     "to_json(struct(*), map('ignoreNullFields', 'false', "
     "'timestampFormat', \"yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX\"))"
 )
+_END = "end of the result"
 _ERROR_CLASS = re.compile(r"\[([A-Z][A-Z0-9_.]{5,})\](?: \[\1\])?")
 #: These only wrap the error that says what went wrong.
 _WRAPPERS = ("TASK_WRITE_FAILED", "WRITE_JOB_FAILED")
@@ -80,12 +81,41 @@ class Session:
 
     def collect(self, query: Callable[[Any], Any]) -> Rows:
         """The rows of the DataFrame that `query` makes from the session."""
-        rows = self.call(lambda spark: query(spark).selectExpr(_AS_JSON).collect())
+        rows = self._fetch(lambda spark: query(spark).selectExpr(_AS_JSON))
         return [json.loads(row[0], parse_float=Decimal) for row in rows]
 
     def write(self, sql: str) -> None:
-        # Some clients send nothing until rows are asked for. A hook's own rows stay on the server.
-        self.call(lambda spark: spark.sql(sql).selectExpr("count(*)").collect())
+        self._fetch(lambda spark: spark.sql(sql).selectExpr("''"))
+
+    def run_hook(self, sql: str) -> None:
+        """It may be a query, which is then worked out in full while its rows stay on the server."""
+        # A plain count would leave out the columns, and so any assert_true in them.
+        summary = "CAST(max(length(to_json(struct(0, *)))) AS STRING)"
+        self._fetch(lambda spark: spark.sql(sql).selectExpr(summary))
+
+    def _fetch(self, query: Callable[[Any], Any]) -> list[Any]:
+        """The rows of a query that has one column of text.
+
+        A server ends each stream after two minutes, and expects the client to attach again.
+        pyspark-client-rust 4.2 takes that for success. So with any client but Apache's Python one,
+        a last row has to prove that the statement ended.
+        """
+
+        def fetch(spark: Any) -> list[Any] | None:
+            if _is_python_client(spark):
+                return list(query(spark).collect())
+            rows = query(spark).union(spark.sql(f"SELECT '{_END}'")).collect()
+            if rows and rows[-1][0] == _END:
+                return list(rows[:-1])
+            spark.interruptAll()
+            return None
+
+        if (rows := self.call(fetch)) is None:
+            raise BackendError(
+                "this Spark client stopped waiting for a long statement, which was then cancelled",
+                suggestion="Install pyspark-client in its place, and apply again.",
+            )
+        return rows
 
     def write_all(self, statements: Sequence[str]) -> None:
         """As one script where the server has scripts, so that it finishes even if we die."""
@@ -212,9 +242,13 @@ def _configure(spark: Any) -> None:
         spark.conf.set(key, value)
 
 
+def _is_python_client(spark: Any) -> bool:
+    return hasattr(spark.client, "set_retry_policies")
+
+
 def _limit_retries(spark: Any) -> None:
     """Apache's Python client would hold up the end of the process while it retries."""
-    if hasattr(spark.client, "set_retry_policies"):
+    if _is_python_client(spark):
         from pyspark.sql.connect.client.retries import DefaultPolicy
 
         spark.client.set_retry_policies([DefaultPolicy(max_retries=4, max_backoff=2000)])
