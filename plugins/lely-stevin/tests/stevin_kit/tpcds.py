@@ -6,6 +6,7 @@ gives its table, and its name gives its type.
 `python -m stevin_kit.tpcds 500` measures that many changes against LELY_TEST_SPARK.
 """
 
+import logging
 import os
 import random
 import re
@@ -164,6 +165,7 @@ if __name__ == "__main__":
     from pyspark.sql.connect.session import SparkSession
 
     session = SparkSession.builder.remote(os.environ["LELY_TEST_SPARK"]).create()
+    logging.disable(logging.ERROR)  # pyspark logs each refused query with its JVM stack
     tally = Counter()
     for *outcome, where in judged(session, int(sys.argv[1]), seed=500):
         tally[tuple(outcome)] += 1
@@ -171,4 +173,5 @@ if __name__ == "__main__":
             print("missed" if is_missed(*outcome) else "false alarm", *outcome, where, flush=True)
     print("| Change | Spark | stevin | Queries |\n|---|---|---|--:|")
     for outcome, number in sorted(tally.items()):
-        print(f"| {' | '.join(outcome)} | {number:,} |")
+        print(f"| {' | '.join(outcome)} | {number:,} |", flush=True)
+    session.stop()
