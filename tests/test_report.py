@@ -4,6 +4,7 @@ import json
 import random
 import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from lely_kit.projects import configure, files
@@ -211,6 +212,12 @@ def test_any_budget_is_kept(most_bytes):
     assert "Plan: 200 changes" in comment(
         plan_of(*(step(f"s{n}", change) for n in range(200))), most_bytes
     )
+
+
+def test_the_examples_in_the_reference_run(capsys):
+    page = (Path(__file__).parents[1] / "docs/reference/reports.md").read_text(encoding="utf-8")
+    exec("".join(re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)), {})
+    assert "(rebuilds 120,000 rows, 84 MB)" in capsys.readouterr().out
 
 
 def test_text_stays_text():
