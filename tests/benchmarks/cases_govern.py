@@ -116,3 +116,22 @@ for args in (PLAN, ("apply", "-t", "dev", "--yes")):
     case(f"govern: {args[0]} 50 schemas and 5,000 grants, all new, local", runs=1)(
         partial(all_new, args=args)
     )
+
+
+@case("govern: plan 500 new tables of a linked step, each with a masked column, local", runs=3)
+def linked_tables(folder):
+    columns = [{"name": name, "type": "string"} for name in ("id", "email", "city")]
+    category = {"id": "pii", "handling": {"masking": "redact"}, "columns": ["email"]}
+    govern = {"uses": "govern", "with": {"path": ".", "tables": "tables"}}
+    files = {
+        "lely.yml": {"steps": [{"name": "tables", "uses": "stevin"}, govern]},
+        "stevin.yml": {"targets": {"dev": {"lakehouse": "lake"}}},
+        "workspaces/dev.yml": {"workspace": {"catalogs": [{"name": "main"}]}},
+        "governance/taxonomy.yml": {"taxonomy": {"categories": [category]}},
+    }
+    for n in range(500):
+        files[f"tables/t{n}.yml"] = {"table": f"main.s{n % 10}.t{n}", "columns": columns}
+    for name, document in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(yaml.safe_dump(document))
+    yield (Command([ours("lely"), *PLAN], folder, {"CI": ""}),)

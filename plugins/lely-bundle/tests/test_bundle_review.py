@@ -1,4 +1,7 @@
-"""A plan says what will happen, on any branch and at any time, and applies after the merge."""
+"""A plan says what will happen, on any branch and at any time, and applies after the merge.
+
+The tests marked `servers` need none, but start the CLI too often for the quick suite.
+"""
 
 import json
 import subprocess
@@ -52,6 +55,7 @@ def test_a_pull_requests_plan_applies_after_the_merge(app, databricks):
     assert differences(app) == {"jobs.a": ("target", line)}
 
 
+@pytest.mark.servers
 def test_a_branch_that_replaces_a_resource_is_shown(app):
     app.bundle({"schemas.s": {**SCHEMA, "name": "${bundle.git.branch}"}})
     commit_on(app, "main")
@@ -60,6 +64,7 @@ def test_a_branch_that_replaces_a_resource_is_shown(app):
     assert app.plan()["schemas.s"]["detail"][0] == '~ name: "main" → "feature" (needs a new one)'
 
 
+@pytest.mark.servers
 def test_a_bundle_for_one_branch_is_read_on_any_and_deployed_only_on_that(app, databricks):
     app.bundle({"jobs.a": JOB}, settings={"git": {"branch": "main"}})
     first = {"name": "first", "uses": "run", "with": {"command": ["touch", "../ran"]}}
@@ -73,6 +78,7 @@ def test_a_bundle_for_one_branch_is_read_on_any_and_deployed_only_on_that(app, d
     app.apply("plan.json")
 
 
+@pytest.mark.servers
 def test_a_running_job_stops_only_the_deploy(app, databricks):
     settings, running = {"deployment": {"fail_on_active_runs": True}}, {"STAND_IN_RUNNING": "7"}
     app.deployed({"jobs.a": JOB}, settings=settings)
@@ -85,6 +91,7 @@ def test_a_running_job_stops_only_the_deploy(app, databricks):
     app.apply("plan.json")
 
 
+@pytest.mark.servers
 def test_what_the_plan_says_of_grants_is_what_happens(app, databricks, project):
     granted = {**SCHEMA, "grants": ANN}
     app.deployed({"schemas.s": granted, "schemas.t": {**granted, "name": "t"}})
@@ -107,6 +114,7 @@ def test_what_the_plan_says_of_grants_is_what_happens(app, databricks, project):
 LONG = {"description": "a" + "x" * 900}
 
 
+@pytest.mark.servers
 @pytest.mark.parametrize(
     ("deployed", "source", "edits"),
     [
