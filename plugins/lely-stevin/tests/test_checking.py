@@ -104,7 +104,15 @@ def test_verify_tries_each_assumption_and_cleans_up(warehouse, project):
     assert [it["name"] for it in found] == [probe.name for probe in api.PROBES]
     assert [it for it in found if it["tried"] and it["outcome"] != "held"] == []
     untried = {it["name"] for it in found if not it["tried"]}
-    assert untried == {"unseen", "foreign-catalogs", "not-processed", "replace-conflicts"}
+    assert untried == {
+        "unseen",
+        "foreign-catalogs",
+        "not-processed",
+        "replace-conflicts",
+        "policy-tags",
+        "streaming-table",
+        "materialized-view",
+    }
     assert list(warehouse.engine.objects) == ["main"]
 
 
@@ -121,6 +129,7 @@ def test_verify_tells_a_difference_from_a_failure(remote, warehouse, monkeypatch
         "undrop": "differed",
         "listed-view": "unknown",
         "alter-view": "unknown",
+        "metric-view": "differed",
         "replace-conflicts": "unknown",
     }
     kept = dict(warehouse.engine.objects)

@@ -1,7 +1,11 @@
 """The Databricks back end against the loopback warehouse: its traffic, and its faults."""
 
+import threading
+from functools import partial
+from types import SimpleNamespace
+
 import pytest
-from lely_kit.loopback import Reply
+from lely_kit.loopback import HANG_UP, Reply
 from stevin_kit import descriptions
 from stevin_kit.alterations import SqlError
 from stevin_kit.everything import write_everything
@@ -9,7 +13,9 @@ from stevin_kit.sites import Site, column
 from stevin_kit.warehouse import Warehouse
 
 from lely.errors import LelyError
+from lely.toolkit import http
 from stevin import api
+from stevin.backends.databricks import warehouse as client
 from stevin.errors import BackendError, Blocked, StalePlan
 
 ID = column("id", "int")
@@ -238,3 +244,124 @@ def test_without_credentials_or_a_warehouse_the_error_says_so(remote):
     project, target, _ = remote.opened()
     with pytest.raises(LelyError, match="neither a warehouse nor a lakehouse"):
         api.connect(project, target, env={})
+
+
+def test_an_unchanged_schema_of_the_callers_takes_at_most_15_requests(remote, warehouse):
+    many(remote, 20)
+    remote.write("_schema.yml", {"schema": "main.s", "tags": {"a": "b"}})
+    remote.apply()
+    warehouse.requests.clear()
+    assert remote.plan().empty
+    assert len(warehouse.requests) <= 15
+
+
+def truncate(answer):
+    answer["manifest"]["truncated"] = True
+
+
+def lose_a_row(answer):
+    answer["result"]["data_array"].pop()
+
+
+def expire(answer):
+    answer["status"]["state"] = "CLOSED"
+    del answer["manifest"], answer["result"]
+
+
+@pytest.mark.parametrize("damage", [truncate, lose_a_row, expire])
+def test_a_part_of_a_result_is_not_taken_for_the_whole(remote, warehouse, damage):
+    many(remote, 1)
+    remote.apply()
+    warehouse.edit_result = damage
+    with pytest.raises(BackendError, match="only a part of a result"):
+        remote.plan()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Waits take no time, and move the time that the warehouse's client sees."""
+    clock = SimpleNamespace(now=0.0)
+
+    def sleep(seconds):
+        clock.now += seconds
+
+    class Event(threading.Event):
+        def wait(self, timeout):
+            sleep(timeout)
+            return self.is_set()
+
+    fake = SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep)
+    monkeypatch.setattr(client, "time", fake)
+    monkeypatch.setattr(http, "time", fake)
+    monkeypatch.setattr(client, "threading", SimpleNamespace(Event=Event))
+    return clock
+
+
+@pytest.mark.parametrize("fault", [Reply(502, {}), Reply(503, {}), HANG_UP])
+@pytest.mark.parametrize("seconds", [300, 5000])
+def test_a_statement_outlives_an_outage(remote, warehouse, clock, caplog, fault, seconds):
+    warehouse.pending_polls, answer = 1, warehouse.answer
+    warehouse.answer = lambda request: (
+        fault if request.method == "GET" and clock.now < seconds else answer(request)
+    )
+    write = partial(remote.backend.warehouse.write, "CREATE SCHEMA main.s")
+    if seconds > 600:
+        with pytest.raises(BackendError, match="not known whether the statement ran"):
+            write()
+    else:
+        write()
+        assert (warehouse.cancelled, len(warehouse.statements)) == ([], 1)
+        assert caplog.text.count("The workspace does not answer") == 1
+
+
+@pytest.mark.parametrize(("state", "least", "most"), [("STOPPED", 0, 60), ("STARTING", 600, 1300)])
+def test_only_a_starting_warehouse_is_waited_for(
+    remote, warehouse, clock, caplog, state, least, most
+):
+    refusal = Reply(400, {"message": "The request could not be processed by the warehouse."})
+    warehouse.state, warehouse.intercept = state, lambda sql: refusal
+    with pytest.raises(BackendError, match=f"takes no statements, and its state is {state}"):
+        remote.backend.warehouse.read("SELECT 1")
+    assert least < clock.now < most
+    assert f"Waiting for the warehouse loopback: its state is {state}" in caplog.text
+
+
+def test_a_wait_says_why_on_the_terminal(remote, warehouse, project):
+    remote.table(ID)
+    refusals = [Reply(400, {"message": "It could not be processed by the warehouse."})]
+    warehouse.state, warehouse.intercept = "STARTING", lambda sql: refusals and refusals.pop()
+    assert "its state is STARTING" in project.run("stevin", "plan").err
+
+
+def test_an_error_keeps_its_reason_and_no_row(remote, warehouse):
+    warehouse.sql_as("platform", "CREATE CATALOG theirs")
+    warehouse.demote()
+    with pytest.raises(BackendError, match="User does not have permission CREATE SCHEMA"):
+        remote.backend.warehouse.write("CREATE SCHEMA theirs.s")
+
+    def violate(sql):
+        raise SqlError("\n[DELTA_VIOLATE] CHECK c violated by row with values:\n - iban : NL01")
+
+    warehouse.intercept = violate
+    with pytest.raises(BackendError, match=r"violated by row with values:$"):
+        remote.backend.warehouse.write("INSERT")
+
+
+def test_the_readers_in_a_tables_lineage_are_in_the_plan(remote, warehouse):
+    remote.table(ID, column("v", "int"))
+    remote.apply()
+    warehouse.sql("CREATE SCHEMA main.bi")
+    warehouse.sql("CREATE VIEW main.bi.report AS SELECT v FROM main.s.t")
+    warehouse.lineage["main.s.t"] = [
+        {"tableInfo": {"name": "other"}, "jobInfos": [{"job_id": 11}], "queryInfos": None},
+        {"pipelineInfos": [{"pipeline_id": "p1"}], "dashboardV3Infos": [{"dashboard_id": "d1"}]},
+    ]
+    remote.table(ID)
+    (diff,) = remote.plan().changed
+    readers = {(impact.kind, impact.reader) for impact in diff.impacts}
+    assert readers == {
+        *[("job", "11"), ("pipeline", "p1"), ("dashboard", "d1")],
+        ("view", "main.bi.report"),
+    }
+    warehouse.lineage = None
+    assert "were not checked: its lineage cannot be read" in remote.shown()

@@ -53,6 +53,9 @@ def test_a_manager_sees_the_grants_that_information_schema_hides(remote, warehou
         "GRANT SELECT ON TABLE main.s.t TO interns",
     )
     warehouse.page_size = 1
+    assert "interns" in [
+        reader.principal for reader in api.access(remote.backend, "main.s.t").readers
+    ]
     remote.table(
         ID, grants=[{"principal": "analysts", "privileges": ["select"]}], grants_complete=True
     )
@@ -255,6 +258,9 @@ def test_a_field_is_a_clustering_key(remote, warehouse):
         remote.table(column("id", id_type), address, cluster_by=[f"addr.{key}"])
         remote.apply()
         assert stored(warehouse).cluster_by == [("addr", key)]
+    remote.table(column("id", "string"), address, column("a.b", "int"), cluster_by=["a.b"])
+    remote.apply()
+    assert stored(warehouse).cluster_by == [("a.b",)]
 
 
 def test_a_ready_made_history_schema_needs_no_right_to_make_schemas(remote, warehouse):
@@ -394,8 +400,11 @@ def test_a_key_names_its_columns_in_their_own_case(remote, warehouse, given):
     remote.table(
         column("orderid", "int", nullable=False), constraints=[{"primary_key": ["ORDERID"]}]
     )
+    link = {"columns": ["ID"], "references": "main.s.t", "referenced_columns": ["orderid"]}
+    remote.table(ID, name="u", constraints=[{"foreign_key": link}])
     remote.apply()
     assert stored(warehouse).keys[0].columns == ["OrderId"]
+    assert stored(warehouse, "u").keys[0].referenced_columns == ["OrderId"]
 
 
 def test_two_keys_of_one_name_in_a_schema_are_blocked(remote):

@@ -12,7 +12,7 @@ from lely_govern.files import Category, MaskingRule, Platform, Taxonomy
 from lely_govern.patterns import Pattern, Tree, is_glob
 from stevin.model import DataType
 from stevin.model.sqltext import literal
-from stevin.model.types import TEXTS
+from stevin.model.types import TEXTS, VOID
 
 #: What each strategy shows of a text. Of any other type, `redact` and `null` show NULL.
 STRATEGIES = {
@@ -239,6 +239,8 @@ def _marks(
         if first.rule != rule:
             both = f"{first.lineage[0]} and {category}"
             yield marking, f"the categories {both} ask for different masks on {table}.{column}"
+        elif kind == VOID:  # a metric view's column, which hides what its tables do
+            continue
         elif kind.name not in TEXTS and rule.strategy in ("hash", "partial"):
             yield marking, f"{table}.{column} is {kind!r}, and `{rule.strategy}` takes only text"
         elif rule.function:

@@ -8,10 +8,10 @@ from lely.errors import LelyError, raise_all
 from lely.toolkit.documents import Node
 from lely.toolkit.text import some
 from lely_govern import classification, live_objects, roles
-from lely_govern.claims import IDENTITIES, PLACES, Claim, Compiled, Gap, by_id
+from lely_govern.claims import IDENTITIES, PLACES, Claim, Compiled, Gap, by_id, lineage
 from lely_govern.files import Group, IdentityKind, Platform, ServicePrincipal, User, Workspace
 from lely_govern.patterns import Tree
-from stevin.model import Snapshot
+from stevin.model import Snapshot, View
 from stevin.model.relations import principal
 
 Placed = tuple[Claim, Node]
@@ -80,6 +80,7 @@ class Declared:
             result, self.markings, tree, {path: column.type for path, column in columns.items()}
         )
         result.gaps += self._out_of_reach(snapshot, tree)
+        result.gaps += self._in_unlisted_schemas(snapshot, tree, result)
         for name, marking in self.foreign_functions.items():
             if f"function:{name}" not in snapshot:
                 problem = f"there is no function {name}"
@@ -94,10 +95,27 @@ class Declared:
         classification.add_marks(result, self.markings, Tree.with_parents(columns), types)
         return result
 
+    def _in_unlisted_schemas(self, snapshot: Snapshot, tree: Tree, compiled: Compiled) -> list[Gap]:
+        """These stop a plan only where a grant would open columns that may need a mask."""
+        unlisted, gaps = live_objects.unlisted_schemas(snapshot), []
+        readable = {
+            claim.name
+            for claim in compiled.claims.values()
+            if claim.kind == "grant" and claim.what in ("SELECT", "ALL PRIVILEGES")
+        }
+        reaching = [(marking.pattern, marking.sources, marking.rule) for marking in self.markings]
+        reaching += [(right.pattern, (), None) for right in self.rights if right.pattern.parts[2:]]
+        for (parts, node), sources, rule in reaching if unlisted else ():
+            for schema in sorted(unlisted & set(map(".".join, tree.matching(parts[:2])))):
+                problem = f"the tables of {schema} cannot be listed. That takes USE SCHEMA on it"
+                is_opened = bool(rule and readable & set(lineage(schema)))
+                gaps.append(Gap(node, problem, sources, blocking=is_opened))
+        return gaps
+
     def _out_of_reach(self, snapshot: Snapshot, tree: Tree) -> Iterator[Gap]:
         """The tables and views that a pattern takes in, and whose columns it cannot match."""
         unread = {key for key, live in snapshot.items() if live_objects.lacks_columns(live)}
-        views = {key for key, live in snapshot.items() if live.relation.kind == "view"}
+        views = {key for key, live in snapshot.items() if isinstance(live.relation, View)}
         for marking in self.markings if unread or views else ():
             parts, node = marking.pattern
             names = set(map(".".join, tree.matching(parts[:3])))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from lely_govern import live_objects
 from lely_govern.claims import Claim, lineage
 from lely_govern.survey import Survey
+from stevin.model.kinds import KINDS
 
 
 def relying_on(
@@ -17,7 +18,7 @@ def relying_on(
         return
     relations = list(live_objects.securables(survey.snapshot))
     # A view may read any table.
-    views = (relation.name for relation in relations if relation.kind == "view")
+    views = (relation.name for relation in relations if KINDS[relation.kind].reads_tables)
     needs = {name: masks[0] for view in views for name in lineage(view)}
     needs |= {name: mask for mask in masks for name in lineage(mask.name)}
 

@@ -13,12 +13,17 @@ from stevin.model import (
     Facts,
     Function,
     Live,
+    MaterializedView,
+    MetricView,
     Relation,
     Schema,
     Snapshot,
     Table,
 )
+from stevin.model.kinds import KINDS
+from stevin.model.sqltext import same_query
 from stevin.model.types import STRING, by_name, counterpart
+from stevin.sql.queries import output_names
 
 
 def read(
@@ -66,14 +71,18 @@ def lacks_columns(live: Live) -> bool:
 def securables(snapshot: Snapshot) -> Iterator[Relation]:
     """What a role can name."""
     relations = (live.relation for _, live in sorted(snapshot.items()))
-    return (relation for relation in relations if relation.kind in (*PLACES, "table", "view"))
+    return (
+        relation
+        for relation in relations
+        if relation.kind in PLACES or KINDS[relation.kind].has_rows
+    )
 
 
 def columns_of(snapshot: Snapshot) -> dict[tuple[str, ...], Column]:
     return {
         (*live.relation.name.split("."), name): column
         for live in snapshot.values()
-        if isinstance(live.relation, Table)
+        if isinstance(live.relation, Table | MetricView)
         for name, column in by_name(live.relation.columns).items()
     }
 
@@ -105,6 +114,10 @@ def _made(relation: Relation) -> Live:
 
 def _reshaped(spec: Table, old: Relation | None) -> Table:
     old = old if isinstance(old, Table) else Table(name=spec.name)
+    if isinstance(spec, MaterializedView) and lists_no_types(spec):
+        return replace(
+            spec, columns=_queried_columns(spec, old), grants=old.grants, row_filter=None
+        )
     there = by_name(old.columns)
 
     def column(new: Column) -> Column:
@@ -115,7 +128,30 @@ def _reshaped(spec: Table, old: Relation | None) -> Table:
     if spec.keeps_extra_columns:
         listed = [counterpart(new, there) for new in spec.columns]
         columns += tuple(extra for extra in old.columns if extra not in listed)
-    return Table(name=spec.name, columns=columns, grants=old.grants)
+    return type(spec)(name=spec.name, columns=columns, grants=old.grants)
+
+
+def lists_no_types(spec: Relation) -> bool:
+    """Whether it defines a materialized view, and leaves its columns to the query."""
+    return isinstance(spec, MaterializedView) and not (spec.governed or spec.has_column_list)
+
+
+def keeps_query(spec: Relation, old: Relation | None) -> bool:
+    if not (isinstance(spec, MaterializedView) and isinstance(old, MaterializedView)):
+        return False
+    return same_query(spec.query, old.query)
+
+
+def _queried_columns(spec: MaterializedView, old: Table) -> tuple[Column, ...]:
+    """Of a new query only the names are known, and not even those after a `*`."""
+    if keeps_query(spec, old):
+        return old.columns
+    names = output_names(spec.query)
+    return () if {"*", ""} & set(names) else tuple(Column(name, STRING) for name in names)
+
+
+def unlisted_schemas(snapshot: Snapshot) -> set[str]:
+    return {key for key, live in snapshot.items() if live.facts.contents_unread}
 
 
 def following_renames(

@@ -39,8 +39,17 @@ def with_masks(
     problems = {gap.table: str(gap) for gap in compiled.gaps if gap.table}
     functions = _Functions(compiled.claims, specs, live)
     masked: dict[str, list[Column]] = defaultdict(list)
+    # A mask is part of a materialized view's CREATE only in a full list of its columns.
+    untyped = {name for name, spec in tables.items() if live_objects.lists_no_types(spec)}
+    with_masks_wanted = {c.name for c in compiled.claims.values() if c.kind == "column_mask"}
+    for name in untyped:
+        is_new = not live_objects.keeps_query(
+            tables[name], ours[name].relation if name in ours else None
+        )
+        if is_new and (name in with_masks_wanted or live_objects.lacks_columns(later[name])):
+            problems[name] = "its spec must list every column, with its type"
     for claim in compiled.claims.values():
-        if claim.kind != "column_mask":
+        if claim.kind != "column_mask" or claim.name in untyped:
             continue
         column, mask = columns[(*claim.name.split("."), claim.part)], Mask(claim.value)
         in_spec = by_name(tables[claim.name].columns).get(claim.part)

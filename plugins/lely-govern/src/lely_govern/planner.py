@@ -13,7 +13,7 @@ from lely_govern.scim import group_of
 from lely_govern.specs import by_key, governs, object_key, to_specs
 from lely_govern.survey import Survey
 from stevin import api
-from stevin.model import Step
+from stevin.model import Step, View
 
 
 class Work(msgspec.Struct):
@@ -57,6 +57,9 @@ def propose(survey: Survey, *, destroying: bool = False) -> Proposal:
         for claim in survey.selected(survey.owned.values())
         if claim.key not in claims and not (destroying and claim.adopted)
     ]
+    # What cannot be seen is not gone, so it stays in the state.
+    unlisted = live_objects.unlisted_schemas(survey.snapshot)
+    retired = [claim for claim in retired if claim.name.rpartition(".")[0] not in unlisted]
     if destroying:
         retired = _without_masks_in_need(retired, survey, notes)
     removable = [claim for claim in retired if _is_ours_to_remove(claim, survey, notes)]
@@ -66,7 +69,7 @@ def propose(survey: Survey, *, destroying: bool = False) -> Proposal:
     work.views = [
         relation.name
         for relation in live_objects.securables(survey.snapshot)
-        if relation.kind == "view"
+        if isinstance(relation, View)
     ]
     steps = by_key(_steps(survey, wanted, work))
     work.make = [claim for claim in wanted if _differs(claim, survey, steps)]
@@ -154,7 +157,7 @@ def _without_masks_in_need(retired: list[Claim], survey: Survey, notes: list[str
     revoked = {claim.key for claim in retired}
     readers = {}
     for relation in live_objects.securables(survey.snapshot):
-        reach = "" if relation.kind == "view" else relation.name  # a view may read any table
+        reach = "" if isinstance(relation, View) else relation.name  # a view may read any table
         for who, held in relation.grants.items():
             for privilege in {"SELECT", "ALL PRIVILEGES"}.intersection(held):
                 if Claim("grant", relation.name, who, privilege).key not in revoked:

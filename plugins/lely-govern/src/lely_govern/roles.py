@@ -103,7 +103,7 @@ def _checked(permission: Permission) -> tuple[Pattern, str]:
         hint = did_you_mean(written.value, _KINDS)
         raise written.node.error(f"there is no resource type '{written.value}'", hint)
     privilege = relations.privilege(permission.privilege.value)
-    if privilege not in PRIVILEGES[kind]:
+    if relations.privilege_problem(privilege, kind):
         raise permission.privilege.node.error(
             f"a {kind} has no privilege '{privilege}'", did_you_mean(privilege, PRIVILEGES[kind])
         )

@@ -61,12 +61,12 @@ def _spec(name: str, entries: list[tuple[Claim, bool]], is_view: bool) -> Relati
                 own |= {"location": claim.value or None, "absent": not holds}
     if name.count(".") < 2:
         return Schema(**own) if "." in name else Catalog(**own)
-    if is_view:
-        return View(query="", governed=True, **own)
     columns = (
         Column(column, VOID, tags=tags[column], mask=masks.get(column))
         for column in sorted({*tags, *masks})
     )
+    if is_view:
+        return View(query="", columns=tuple(columns), governed=True, **own)
     return Table(columns=tuple(columns), governed=True, **own)
 
 
@@ -94,7 +94,7 @@ def value_in(relation: Relation | None, claim: Claim) -> str | None:
         return relation.body
     if claim.kind == "grant":
         return "" if relation and claim.what in relation.grants.get(claim.part, ()) else None
-    if not isinstance(relation, Table):
+    if not isinstance(relation, Table | View):
         return (relation.location or "") if isinstance(relation, Catalog | Schema) else None
     if not (column := find(relation.columns, (claim.part,))):
         return None
@@ -115,5 +115,5 @@ def governs(spec: Relation | None, claim: Claim) -> bool:
     if claim.kind == "grant":
         named = claim.part in spec.grants or claim.what in spec.privileges.get(claim.part, ())
         return named or spec.grants_complete
-    column = find(spec.columns, (claim.part,)) if isinstance(spec, Table) else None
+    column = find(spec.columns, (claim.part,)) if isinstance(spec, Table | View) else None
     return bool(column and (claim.what in column.tags if claim.what else column.mask))

@@ -57,8 +57,8 @@ from stevin.specs.loader import Specs, load_specs, selected
 from stevin.specs.project import ANCHOR_KEY, Project, ProjectFile, Target
 from stevin.specs.yaml_specs import spec_schema
 from stevin.verify.access import Access, access
-from stevin.verify.bench import Result, scratch_name, tried
 from stevin.verify.probes import PROBES
+from stevin.verify.runner import Result, scratch_name, tried
 
 if TYPE_CHECKING:
     from lely.databricks import Connection
@@ -245,7 +245,7 @@ def plan(
         deep=deep,
         outside_readers=partial(_dbt_readers, project, everything),
     )
-    governed = {it.key for it in chosen if isinstance(it, Table) and it.governed}
+    governed = {s.key for s in chosen if isinstance(s, Table) and s.governed and s.kind == "table"}
     ownerless = governed - {name for name, _ in made.owned_tables}
     raise_all(
         ConfigError(

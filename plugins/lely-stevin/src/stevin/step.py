@@ -23,6 +23,7 @@ from lely.step import Context
 from stevin import api
 from stevin.backends.registry import kind_of
 from stevin.errors import NotThereYet
+from stevin.model.kinds import KINDS
 from stevin.planning.plan_files import payload_data, plan_from_data
 from stevin.render.changes import changes_of, refusal, remarks, sql_view
 
@@ -191,7 +192,7 @@ class Stevin:
 
 
 def _outputs(specs: api.Specs, target: api.Target, root: Path) -> dict[str, object]:
-    names = sorted(it.name for it in specs.relations if it.kind in ("table", "view"))
+    names = sorted(spec.name for spec in specs.relations if KINDS[spec.kind].has_rows)
     uses = Counter(name.rpartition(".")[2] for name in names)
     return {
         "names": names,

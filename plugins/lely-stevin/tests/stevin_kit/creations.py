@@ -198,9 +198,10 @@ def pipeline_table(unity, reader, new, old):
 def function(unity, reader, new, old):
     """L/sql-ref-syntax-ddl-create-sql-function. Seen: a replace loses the grants and the owner."""
     new.columns = reader.listed(lambda: read_column(reader))
-    reader.expect("RETURNS")
-    is_table = reader.accept("TABLE")
-    new.returns = reader.listed(lambda: read_column(reader)) if is_table else read_type(reader)
+    if reader.accept("RETURNS TABLE"):
+        new.returns = reader.listed(lambda: read_column(reader))
+    elif reader.accept("RETURNS"):
+        new.returns = read_type(reader)
     while not (start := reader.accept("RETURN", "AS")):
         if reader.accept("COMMENT"):
             new.comment = reader.string() or None
@@ -212,6 +213,10 @@ def function(unity, reader, new, old):
             new.data_access = reader.expect("CONTAINS SQL", "READS SQL DATA").replace(" ", "_")
     new.body = reader.until() if start == "RETURN" else reader.string()
     _check_names(unity, new.body)  # seen: a body is resolved when the function is made
+    if not new.returns:
+        nulls = (f"CAST(NULL AS {c.type}) AS {c.name}" for c in new.columns)
+        query = f"SELECT {new.body} FROM (SELECT {', '.join(['1', *nulls])})"
+        new.returns = row_engine.columns_of(unity, query)[0].type
     if old:
         same = [str(c.type) for c in old.columns] == [str(c.type) for c in new.columns]
         require(same, "INVALID_PARAMETER_VALUE", "a replace cannot change the signature")

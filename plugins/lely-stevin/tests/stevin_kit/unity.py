@@ -57,7 +57,7 @@ class Unity:
         #: Each attribute-based policy, as REST describes it.
         self.policies = []
         #: By key: the values that it may have, if it has a list.
-        self.governed_tags = {}
+        self.governed_tags = {"class.name": []}
         #: Each is a table, its log, and when it was dropped.
         self.dropped = []
         self._databases = {}

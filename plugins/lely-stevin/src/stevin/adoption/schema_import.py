@@ -1,5 +1,6 @@
 """Specs for all that a schema holds. Each is read back, and must plan no more than a claim."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -175,13 +176,14 @@ def as_spec(live: Relation, not_managed: Collection[str]) -> Relation:
 
 
 def _view(view: View) -> dict[str, Any]:
-    values = {
+    values: dict[str, Any] = {
         "columns": _described(view.columns),
         "column_names": view.column_names or None,
         "schema_binding": None if view.schema_binding == "compensation" else view.schema_binding,
     }
     if isinstance(view, MetricView):  # its definition has the comments
         values["columns"] = _described(tuple(replace(c, comment=None) for c in view.columns))
+        values["comment"] = None if re.search("(?m)^comment:", view.query) else view.comment
     if view.default_catalog and not has_short_names(view.query):
         values |= {"default_catalog": None, "default_schema": None}
     return values

@@ -13,8 +13,8 @@ from stevin import api
 from stevin.cli import shared
 from stevin.cli.shared import Config, Json, Parallel, Target, Warehouse, line
 from stevin.model.state import to_data
-from stevin.verify.bench import scratch_name
 from stevin.verify.doctor import doctor as examined
+from stevin.verify.runner import scratch_name
 
 _GOOD, _UNSURE, _BAD = ("✓", "green"), ("?", "yellow"), ("✗", "red")
 _SIGNS = {"ok": _GOOD, "warning": ("⚠", "yellow"), "problem": _BAD}

@@ -15,6 +15,7 @@ from lely.toolkit.terminal import Line, Terminal, is_stdout
 from lely.toolkit.text import one_line
 from stevin import api
 from stevin.errors import Blocked, DestructiveRefused, NotThereYet, StalePlan
+from stevin.model.kinds import KINDS
 from stevin.render import report
 from stevin.specs.loader import selected
 
@@ -99,7 +100,7 @@ def table_name(project: api.Project, target: api.Target, said: str) -> str:
     if said.count(".") >= 2:
         return said.lower()
     specs = api.load_specs(project, target).relations
-    first, *others = selected([it for it in specs if it.kind in ("table", "view")], [said])
+    first, *others = selected([spec for spec in specs if KINDS[spec.kind].has_rows], [said])
     if others:
         problem = f"that could be {first.name} or {others[0].name}"
         raise LelyError(problem, suggestion="Give the full name.")

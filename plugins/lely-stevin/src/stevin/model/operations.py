@@ -134,6 +134,8 @@ class ClusterBy(_Operation, frozen=True):
     auto: bool = False
     #: The table is partitioned, and is converted in place.
     replaces_partitioning: bool = False
+    #: Those of `columns` whose own name has a dot. Any other dot leads into a struct.
+    dotted_names: tuple[str, ...] = ()
 
 
 class SetSchedule(_Operation, frozen=True):

@@ -197,6 +197,11 @@ def folded(names: Iterable[str]) -> Path:
     return tuple(name.lower() for name in names)
 
 
+def dotted_names(columns: Iterable[Column]) -> tuple[str, ...]:
+    """Of the columns whose own name has a dot, and so looks like a field's."""
+    return tuple(column.name for column in columns if "." in column.name)
+
+
 def overlap(one: Path, other: Path) -> bool:
     """Whether one path is the other, or lies inside it."""
     return folded(one[: len(other)]) == folded(other[: len(one)])

@@ -71,7 +71,9 @@ def _view(spec: View, live: View) -> View:
     )
     kept = live.columns
     if not spec.governed and _view_differs(spec, live):
-        kept = columns_kept(live.columns, spec.column_names or output_names(spec.query))
+        kept = columns_kept(live.columns, spec.column_names or outputs_of(spec))
+        if isinstance(spec, MetricView):  # the new definition has its own comments
+            kept = tuple(replace(column, comment=None) for column in kept)
     return replace(spec, columns=_laid_over(spec.columns, kept))
 
 
@@ -84,6 +86,20 @@ def _materialized_view(spec: MaterializedView, live: MaterializedView) -> Materi
         described = columns_kept(live.columns, output_names(spec.query))
         kept = tuple(replace(column, type=VOID, nullable=True) for column in described)
     return replace(spec, columns=_laid_over(spec.columns, kept))
+
+
+def outputs_of(view: View) -> tuple[str, ...]:
+    """The names that its query gives its columns, as far as the text says."""
+    if not isinstance(view, MetricView):
+        return output_names(view.query)
+    definition = _as_data(view.query)
+    groups = definition.values() if isinstance(definition, dict) else ()
+    entries = (entry for group in groups if isinstance(group, list) for entry in group)
+    return tuple(
+        str(e["name"]).lower()
+        for e in entries
+        if isinstance(e, dict) and "expr" in e and "name" in e
+    )
 
 
 def columns_kept(columns: Columns, names: Collection[str]) -> Columns:

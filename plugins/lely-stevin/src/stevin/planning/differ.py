@@ -20,7 +20,16 @@ from stevin.model.relations import (
 )
 from stevin.model.sqltext import same_expression
 from stevin.model.state import properties_of, to_data
-from stevin.model.types import Column, Columns, DataType, Path, by_name, counterpart, folded
+from stevin.model.types import (
+    Column,
+    Columns,
+    DataType,
+    Path,
+    by_name,
+    counterpart,
+    dotted_names,
+    folded,
+)
 from stevin.planning.desired_state import same_key
 
 
@@ -167,7 +176,9 @@ def _table(wanted: Table, live: Table) -> Iterator[Edit]:
     )
     if new_keys != old_keys:
         converts = bool(live.partitioned_by and not wanted.partitioned_by)
-        clustering = op.ClusterBy(wanted.cluster_by, wanted.cluster_auto, converts)
+        clustering = op.ClusterBy(
+            wanted.cluster_by, wanted.cluster_auto, converts, dotted_names(wanted.columns)
+        )
         yield _edit(clustering, "set_cluster_by", "", old_keys, new_keys)
     if not _same_call(wanted.row_filter, live.row_filter):
         filtering = op.SetRowFilter(wanted.row_filter)

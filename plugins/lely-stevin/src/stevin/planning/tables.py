@@ -26,7 +26,7 @@ from stevin.model.operation_ids import operation_id
 from stevin.model.plans import Change
 from stevin.model.relations import Check, Constraint, ForeignKey, PrimaryKey, Table
 from stevin.model.state import NOTHING_PENDING, Pending, digest
-from stevin.model.types import Column, folded, walk
+from stevin.model.types import Column, by_name, folded, walk
 from stevin.planning import differ, refusals, seeds, using
 from stevin.planning.builder import LINKING, UNLINKING
 from stevin.planning.data_changes import DataChanges
@@ -283,7 +283,22 @@ class TableSteps(RowSteps):
         if isinstance(edit.operation, op.SetDefault) and edit.operation.default is not None:
             for draft in self.enable("allowColumnDefaults"):
                 draft.change, draft.path = None, ""
+        match edit.operation:
+            case op.AddConstraint(ForeignKey() as key):
+                edit = edit._replace(operation=op.AddConstraint(self._in_parents_case(key)))
         super().make(edit)
+
+    def _in_parents_case(self, key: ForeignKey) -> ForeignKey:
+        """Databricks finds the columns of a new key only by their exact case."""
+        live = self.context.snapshot.get(key.references)
+        parents = (self.context.specs.get(key.references), live and live.relation)
+        columns = by_name(
+            c for parent in parents if isinstance(parent, Table) for c in parent.columns
+        )
+        names = (
+            columns[n.lower()].name if n.lower() in columns else n for n in key.referenced_columns
+        )
+        return replace(key, referenced_columns=tuple(names))
 
     def _hook(self, when: str, sql: str | None) -> None:
         if sql:

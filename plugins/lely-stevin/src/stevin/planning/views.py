@@ -11,8 +11,8 @@ from stevin.model.relations import MaterializedView, View
 from stevin.model.sqltext import same_query
 from stevin.model.types import VOID, Column, by_name, folded
 from stevin.planning.builder import UNLINKING, Steps
-from stevin.planning.definitions import is_redefined
-from stevin.sql.queries import has_short_names, output_names
+from stevin.planning.definitions import is_redefined, outputs_of
+from stevin.sql.queries import has_short_names
 
 _DESCRIPTIONS = (op.SetComment, op.SetColumnComments, op.SetTags, op.UnsetTags)
 #: What only a new CREATE can change in a materialized view.
@@ -63,9 +63,11 @@ def _redefine(steps: Steps[View], change: Change) -> None:
     """The operation holds the comments and tags of the columns, which it wipes and puts back."""
     wanted, old, spec = steps.wanted, steps.now, steps.context.specs[steps.wanted.key]
     assert isinstance(spec, View)
-    outputs = output_names(wanted.query) if wanted.kind == "view" else ()
+    outputs = outputs_of(wanted)
     known = folded([*(wanted.column_names or outputs), *(column.name for column in spec.columns)])
     before = by_name(old.columns)
+    if wanted.kind == "metric_view":  # the new definition has its own comments
+        before = {name: replace(column, comment=None) for name, column in before.items()}
     new = replace(
         old,
         query=wanted.query,
@@ -89,10 +91,12 @@ def _redefine(steps: Steps[View], change: Change) -> None:
             f"it has the column list ({', '.join(old.column_names)}), which may not fit the new "
             "query. Say the names in `column_names`, or `column_names: []` for the query's own."
         )
-    unsure = [name for name, column in before.items() if column.tags and name not in known]
-    if unsure and "*" in outputs:
+    unsure = [column for name, column in before.items() if "*" in outputs and name not in known]
+    if commented := [column.name for column in unsure if column.comment]:
+        draft.warnings = (f"the comments of {some(commented)} will be those of their sources",)
+    if tagged := [column.name for column in unsure if column.tags]:
         draft.refusal = draft.refusal or (
-            f"this would wipe the tags of {some(unsure)}, and the query does not name its columns. "
+            f"this would wipe the tags of {some(tagged)}, and the query does not name its columns. "
             "List under `columns` those that it still has."
         )
 
@@ -102,10 +106,16 @@ def materialized_view_steps(steps: Steps[MaterializedView]) -> None:
         _define(steps, op.Create, Change("create_materialized_view"))
     elif _needs_new_definition(steps):
         _replace(steps)
+    elif missing := by_name(steps.wanted.columns).keys() - by_name(steps.now.columns).keys():
+        why = f"it has no column {min(missing)}. Take that out of the spec."
+        steps.refuse(why, Change("set_comment", min(missing)))
     steps.take(op.SetMask, op.SetRowFilter)
     steps.take(*_DESCRIPTIONS, op.SetSchedule)
     steps.give_access()
     steps.hand_over()
+    for draft in steps.drafts:
+        if draft.change is None:
+            draft.note = "as before, in case the replace has dropped it"
 
 
 def _needs_new_definition(steps: Steps[MaterializedView]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from lely.model import MAX_VIEW, Change, Cost, Finding
 from lely.toolkit import page
 from lely.toolkit.text import count, one_line, some
+from stevin.model.kinds import in_words
 from stevin.model.operations import Drop, DropColumns
 from stevin.model.plans import Diff, Plan, Step
 from stevin.model.risks import BREAKS_READER
@@ -46,7 +47,7 @@ def _summary(diff: Diff, steps: Sequence[Step]) -> str:
     losses = [loss for step in steps if (loss := _loss(step))]
     if broken := [impact.reader for impact in diff.impacts if impact.effect == "breaks"]:
         losses.append(f"breaks {some(broken, 3)}")
-    name = f"{diff.desired.kind} {diff.table}"
+    name = f"{in_words(diff.desired.kind)} {diff.table}"
     return f"{name}: {'; '.join(losses)}" if losses else name
 
 

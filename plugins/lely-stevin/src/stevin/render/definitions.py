@@ -26,7 +26,9 @@ _NOT_SHOWN = {
 
 
 def definition_lines(relation: Relation) -> Iterator[str]:
-    yield from map(column_text, getattr(relation, "columns", ()))
+    for column in getattr(relation, "columns", ()):
+        if (text := column_text(column)) != column.name:  # a view need not list its columns
+            yield text
     for name, value in _set_fields(relation):
         if name == "constraints":
             yield from (f"constraint {one.name}  {in_words(to_data(one))}" for one in value)

@@ -56,15 +56,17 @@ def access(backend: Backend, name: str) -> Access:
     if (name := name.lower()).count(".") != 2:
         raise LelyError(f"expected catalog.schema.table, found '{name}'")
     catalog, schema = name.partition(".")[0], name.rpartition(".")[0]
-    found = backend.survey([Catalog(name=catalog), Schema(name=schema), Table(name=name)])
-    if not ((live := found.get(name)) and isinstance(it := live.relation, Table | View)):
-        hint = did_you_mean(name, (key for key in found if key.startswith(f"{schema}.")))
+    # A survey reads all of a table's grants only for a spec that speaks of them.
+    table = Table(name=name, privileges={backend.user: {}})
+    snapshot = backend.survey([Catalog(name=catalog), Schema(name=schema), table])
+    if not ((live := snapshot.get(name)) and isinstance(relation := live.relation, Table | View)):
+        hint = did_you_mean(name, (key for key in snapshot if key.startswith(f"{schema}.")))
         raise LelyError(f"there is no table {name}, or you may not see it", suggestion=hint)
     enforced = backend.abilities.enforces_policies
-    facts = backend.examine(live).facts if enforced and isinstance(it, Table) else live.facts
-    levels = [found[key].relation for key in (name, schema, catalog)]
+    facts = backend.examine(live).facts if enforced and isinstance(relation, Table) else live.facts
+    levels = [snapshot[key].relation for key in (name, schema, catalog)]
     grants = tuple(
-        Held(who, privilege, level.kind, level.name, level is not it)
+        Held(who, privilege, level.kind, level.name, level is not relation)
         for level in levels
         for who, held in level.grants.items()
         for privilege in held
@@ -83,25 +85,26 @@ def access(backend: Backend, name: str) -> Access:
             )
         )
 
-    through = {it.owner: ["ownership"]} if it.owner else {}
+    unread = [key for key in (name, schema, catalog) if snapshot[key].facts.grants_unread]
+    through = {relation.owner: ["ownership"]} if relation.owner else {}
     for held in grants:
         if held.privilege in ("SELECT", "ALL PRIVILEGES"):
             way = f"{held.privilege} on {held.level} {held.on}"
             through.setdefault(held.principal, []).append(way)
     return Access(
         table=name,
-        owner=it.owner,
+        owner=relation.owner,
         readers=tuple(Reader(who, tuple(ways), lacks(who)) for who, ways in through.items()),
         grants=grants,
-        row_filter=it.row_filter if isinstance(it, Table) else None,
+        row_filter=relation.row_filter if isinstance(relation, Table) else None,
         masks=tuple(
             Masked(column.name, column.mask.function, column.mask.using_columns)
-            for column in (it.columns if isinstance(it, Table) else ())
+            for column in (relation.columns if isinstance(relation, Table) else ())
             if column.mask
         ),
         policies=facts.policies,
         policies_unread=facts.policies_unread,
-        does_not=_NOT_LOOKED_AT
+        does_not=(*_NOT_LOOKED_AT, *(f"see others' grants on {key}" for key in unread))
         if enforced
         else ("enforce any of it: a lakehouse only records it",),
     )

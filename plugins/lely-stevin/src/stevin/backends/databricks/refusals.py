@@ -7,7 +7,8 @@ from lely.toolkit.text import some
 from stevin.model import operations as op
 from stevin.model import state
 from stevin.model.evolution import evolve
-from stevin.model.relations import Check, Function, Relation, Table, View
+from stevin.model.kinds import in_words
+from stevin.model.relations import PRIVILEGES, Check, Function, Relation, Table, View
 from stevin.model.state import Facts, properties_of
 from stevin.model.types import by_name, find, stored
 from stevin.sql.dialects.databricks_views import needs_replace
@@ -42,6 +43,10 @@ class Rules:
             yield f"{facts.unmodelled[0]}, of which stevin changes only the grants and the owner."
         if isinstance(relation, Table):
             yield from _table(relation, operation)
+        if isinstance(relation, View) and relation.columns:
+            for name in _columns_named(operation):
+                if not find(relation.columns, (name,)):
+                    yield f"it has no column {name}. Take that out of the spec."
         match operation:
             case op.Create(new):
                 yield from _properties(relation, properties_of(new))
@@ -52,6 +57,10 @@ class Rules:
                 yield from self._tags(values, holder.tags if holder else {})
             case op.Grant() | op.Revoke() if facts.grants_unread:
                 yield "its grants cannot be read. Plan as its owner, or with MANAGE on it."
+            case op.Grant(_, names) if (
+                "REFRESH" in names and "REFRESH" not in PRIVILEGES[relation.kind]
+            ):
+                yield f"a {in_words(relation.kind)} takes no REFRESH."
             case op.SetOwner(owner) if isinstance(relation, View | Function):
                 yield from self._new_owner(relation, owner)
             case op.Redefine(View() | Function() as new) if needs_replace(new):
@@ -78,7 +87,7 @@ class Rules:
         if owner in self.forbidden_owners:
             yield (
                 f"only a metastore admin, or a member of {owner}, may make {owner} the owner of a "
-                f"{relation.kind.replace('_', ' ')}. Have an admin add you to that group."
+                f"{in_words(relation.kind)}. Have an admin add you to that group."
             )
 
     def _replace(self, old: Relation, new: View | Function, facts: Facts) -> Iterator[str]:
@@ -96,6 +105,15 @@ class Rules:
                     "Databricks cannot replace a function with one of other parameter types. "
                     "Give it a new name, or drop it with `absent: true` in an apply of its own."
                 )
+
+
+def _columns_named(operation: op.Operation) -> list[str]:
+    match operation:
+        case op.SetColumnComments(comments):
+            return [path[0] for path, _ in comments]
+        case op.SetTags(str(column)):
+            return [column]
+    return []
 
 
 def _properties(relation: Relation, values: Mapping[str, str | None]) -> Iterator[str]:
@@ -154,7 +172,7 @@ def _change_feed(old: Table, new: Table) -> Iterator[str]:
         if changed:
             yield (
                 f"Delta cannot rewrite {some(changed)} in a table that has both column mapping and "
-                "a change data feed. Add a new column with `using:`, or set "
+                "a change data feed. Add a column with `using:` and drop the old one later, or set "
                 f"{_CHANGE_FEED} to false in an apply of its own, which leaves a gap in the feed."
             )
 

@@ -83,6 +83,8 @@ class Refusals:
                 yield _has_statistics_rule(table, paths)
                 if drops_first_field(table, operation) and not unwritable_features(facts.features):
                     self._check_files(table, facts)
+            case op.ClusterBy(replaces_partitioning=True):
+                yield "a lakehouse goes from partitions to clustering only by a rewrite."
             case op.ClusterBy(columns, auto) if "clustering" in facts.features:
                 yield _bad_clustering(table, columns, auto)
             case op.AddConstraint(Check()):

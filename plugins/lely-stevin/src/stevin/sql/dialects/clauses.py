@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from stevin.model.relations import Check, Constraint, PrimaryKey, RowFilter, UniqueKey
 from stevin.model.sqltext import dotted, full_name, literal, name_list, quote
-from stevin.model.types import Column, Mask, by_name, folded
+from stevin.model.types import Column, Mask, folded
 from stevin.sql.conversions import cast
 
 
@@ -48,11 +48,11 @@ def row_filter_sql(row_filter: RowFilter) -> str:
     return f"ROW FILTER {full_name(row_filter.function)} ON {name_list(row_filter.columns)}"
 
 
-def clustering(keys: tuple[str, ...], auto: bool, columns: Iterable[Column] = ()) -> str | None:
-    """A key with a dot is a field of a struct, unless one of the `columns` has that very name."""
+def clustering(keys: tuple[str, ...], auto: bool, dotted_names: Iterable[str]) -> str | None:
+    """A key with a dot is a field of a struct, unless it is one of the `dotted_names`."""
     if auto:
         return "CLUSTER BY AUTO"
-    whole = by_name(columns)
+    whole = folded(dotted_names)
     paths = (quote(key) if key.lower() in whole else dotted(key.split(".")) for key in keys)
     return f"CLUSTER BY ({', '.join(paths)})" if keys else None
 

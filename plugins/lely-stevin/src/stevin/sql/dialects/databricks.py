@@ -67,8 +67,9 @@ class DatabricksDialect(SparkDialect):
                 return (
                     f"{alter} {'ADD' if previous == MANUAL else 'ALTER'} {schedule_sql(schedule)}"
                 )
-            case op.ClusterBy(columns, auto, True):
-                return f"{alter} REPLACE PARTITIONED BY WITH {clustering(columns, auto)}"
+            case op.ClusterBy(keys, auto, True, dotted_names):
+                layout = clustering(keys, auto, dotted_names)
+                return f"{alter} REPLACE PARTITIONED BY WITH {layout}"
             case op.Clone(deep=True):
                 shallow = super().statement(ref, operation)
                 return shallow.replace(f" SHALLOW CLONE {name}", f" DEEP CLONE {name}", 1)

@@ -10,7 +10,7 @@ from stevin.model.relations import (
     View,
 )
 from stevin.model.sqltext import full_name, name_list, quote
-from stevin.model.types import VOID, Column, by_name, folded
+from stevin.model.types import VOID, Column, by_name, dotted_names, folded
 from stevin.sql.dialects.clauses import (
     clustering,
     column_sql,
@@ -64,7 +64,7 @@ def materialized_view_sql(view: MaterializedView) -> str:
         f"MATERIALIZED VIEW {full_name(view.name)}",
         view.has_column_list and f"(\n  {entries}\n)",
         view.partitioned_by and f"PARTITIONED BY {name_list(view.partitioned_by)}",
-        clustering(view.cluster_by, view.cluster_auto, view.columns),
+        clustering(view.cluster_by, view.cluster_auto, dotted_names(view.columns)),
         text_clause("COMMENT", view.comment),
         properties_clause(view.properties),
         view.row_filter and f"WITH {row_filter_sql(view.row_filter)}",

@@ -22,7 +22,7 @@ from stevin.model.relations import (
 from stevin.model.sqltext import dotted, full_name, literal, name_list, quote
 from stevin.model.state import CHECKS
 from stevin.model.titles import title
-from stevin.model.types import walk
+from stevin.model.types import dotted_names, walk
 from stevin.sql.dialects.clauses import (
     clustering,
     column_sql,
@@ -90,8 +90,8 @@ class SparkDialect:
             case op.MoveColumn(column, after):
                 position = f"AFTER {quote(after)}" if after else "FIRST"
                 return f"{alter} ALTER COLUMN {quote(column)} {position}"
-            case op.ClusterBy(columns_, auto):
-                return f"{alter} {clustering(columns_, auto) or 'CLUSTER BY NONE'}"
+            case op.ClusterBy(keys, auto, _, whole):
+                return f"{alter} {clustering(keys, auto, whole) or 'CLUSTER BY NONE'}"
             case op.SetSchedule():
                 raise BackendError(f"Spark has no statement for {title(ref, operation)}")
             case op.AddConstraint() | op.DropConstraint():
@@ -162,7 +162,7 @@ class SparkDialect:
         return joined(
             "USING DELTA",
             f"PARTITIONED BY {name_list(table.partitioned_by)}" if table.partitioned_by else None,
-            clustering(table.cluster_by, table.cluster_auto, table.columns),
+            clustering(table.cluster_by, table.cluster_auto, dotted_names(table.columns)),
             text_clause("LOCATION", table.location),
             text_clause("COMMENT", table.comment),
             properties_clause({**table.properties, **checks}),

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from lely.errors import LelyError, UsageError
 from stevin.backends.protocol import Backend
-from stevin.model import Live, Table
+from stevin.backends.sql.engine import StatementFailed
+from stevin.model import Function, Live, Relation, Table
+from stevin.model.operations import Operation
 from stevin.model.sqltext import full_name, quote
-from stevin.model.types import Frozen
+from stevin.model.types import VOID, Frozen
 
 if TYPE_CHECKING:
     from stevin.backends.databricks.backend import DatabricksBackend
@@ -27,7 +29,7 @@ class Probe:
     #: What follows if it is wrong.
     matters: str
     #: It returns a text if it could not tell. A text in its place says why it cannot be tried.
-    attempt: Callable[["Bench"], str | None] | str
+    check: Callable[["Scratch"], str | None] | str
     #: The flag without which it is not tried.
     needs: str | None = None
 
@@ -47,7 +49,7 @@ class Result(Frozen, frozen=True):
 
 
 @dataclass(frozen=True)
-class Bench:
+class Scratch:
     """In SQL, `{t}`, `{u}` and `{f}` are names of the probe's own, and `{who}` a principal."""
 
     backend: "DatabricksBackend"
@@ -67,8 +69,6 @@ class Bench:
             self.backend.warehouse.write(self.sql(text))
 
     def works(self, *statements: str) -> None:
-        from stevin.backends.sql.engine import StatementFailed
-
         try:
             self.given(*statements)
         except StatementFailed as error:
@@ -85,21 +85,35 @@ class Bench:
             raise Differs(f"{self.name(letter)} is not listed")
         return live
 
+    def function(self) -> Any:
+        spec = Function(name=self.name("f"), returns=VOID, body="")
+        if not (live := self.backend.survey([spec]).get(spec.key)):
+            raise Differs(f"{spec.name} is not listed")
+        expect("what cannot be read", live.facts.unmodelled, ())
+        return live.relation
+
+    def takes(self, relation: Relation, operation: Operation) -> None:
+        """Run the very statement that a plan would."""
+        try:
+            self.backend.run(relation.ref, operation)
+        except StatementFailed as error:
+            raise Differs(error.message) from error
+
     def exact(self, letter: str = "t") -> Any:
         live = self.backend.inspect(self.listed(letter))
         expect("what cannot be read", live.facts.unmodelled, ())
         return live.relation
 
 
-def expect(what: str, found: object, assumed: object) -> None:
-    if found != assumed:
-        raise Differs(f"{what}: found {found!r}, assumed {assumed!r}")
+def expect(what: str, actual: object, assumed: object) -> None:
+    if actual != assumed:
+        raise Differs(f"{what}: found {actual!r}, assumed {assumed!r}")
 
 
-def scratch_name(said: str) -> str:
-    if said.count(".") > 1 or not all(said.split(".")):
-        raise UsageError(f"expected a catalog or catalog.schema, found '{said}'")
-    return (said if "." in said else f"{said}.stevin_verify_{secrets.token_hex(4)}").lower()
+def scratch_name(name: str) -> str:
+    if name.count(".") > 1 or not all(name.split(".")):
+        raise UsageError(f"expected a catalog or catalog.schema, found '{name}'")
+    return (name if "." in name else f"{name}.stevin_verify_{secrets.token_hex(4)}").lower()
 
 
 def tried(
@@ -123,7 +137,7 @@ def tried(
         raise LelyError(f"cannot make {schema}: {error.message}", suggestion=hint) from error
     try:
         for probe in probes:
-            yield _result(probe, Bench(backend, schema, principal, probe.name), flags)
+            yield _result(probe, Scratch(backend, schema, principal, probe.name), flags)
     finally:
         try:
             if not keep:
@@ -132,16 +146,16 @@ def tried(
             raise LelyError(f"{schema} is left behind: {error.message}") from error
 
 
-def _result(probe: Probe, bench: Bench, flags: set[str]) -> Result:
+def _result(probe: Probe, scratch: Scratch, flags: set[str]) -> Result:
     about = probe.assumed, probe.matters
-    if isinstance(probe.attempt, str):
-        return Result(probe.name, "unknown", f"not tried: {probe.attempt}", *about, tried=False)
+    if isinstance(probe.check, str):
+        return Result(probe.name, "unknown", f"not tried: {probe.check}", *about, tried=False)
     if probe.needs and probe.needs not in flags:
         return Result(
             probe.name, "unknown", f"not tried: it needs {probe.needs}", *about, tried=False
         )
     try:
-        unsure = probe.attempt(bench)
+        unsure = probe.check(scratch)
     except LelyError as error:
         outcome: Literal["differed", "unknown"] = (
             "differed" if isinstance(error, Differs) else "unknown"
