@@ -266,3 +266,32 @@ for tables in (1000, 10_000):
         case(f"`lely {args[0]}`, local, {tables:,} new tables, by a plan file", runs=1)(
             partial(as_a_step, args=args, tables=tables)
         )
+
+
+def import_scripts(folder, tables):
+    (folder / "sql").mkdir()
+    columns = ", ".join(f"c{c} {TYPES[c % len(TYPES)]} COMMENT 'Column {c}'" for c in range(30))
+    for n in range(tables):
+        script = f"CREATE TABLE sales.t{n} ({columns}); ALTER TABLE sales.t{n} ADD COLUMN more INT"
+        (folder / "sql" / f"V{n + 1}__t{n}.sql").write_text(script)
+    reset = partial(shutil.rmtree, folder / "out", ignore_errors=True)
+    yield [Command([ours("stevin"), "import", "sql", "-o", "out"], folder, reset=reset)]
+
+
+def tenants(folder, tables):
+    write_specs(folder, tables, target="{lakehouse: lake}")
+    for spec in (folder / "tables").iterdir():
+        text = spec.read_text().replace(".sales.", ".${tenant}.")
+        spec.write_text(f"{text}\n  - include: audit\nfor_each: {{tenant: [a, b, c]}}\n")
+    with (folder / "deltaplan.yml").open("a") as project:
+        project.write("column_sets: {audit: [{name: loaded_at, type: timestamp}]}\n")
+    yield [Command([ours("stevin"), "validate"], folder)]
+
+
+for tables in (100, 1000):
+    case(f"`stevin import`, {tables:,} migrations", runs=1, cpu=True)(
+        partial(import_scripts, tables=tables)
+    )
+    case(f"`stevin validate`, {tables:,} specs for 3 tenants", runs=1, cpu=True)(
+        partial(tenants, tables=tables)
+    )

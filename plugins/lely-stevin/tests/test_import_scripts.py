@@ -89,6 +89,7 @@ def test_baselines_and_versions(project):
     result = replayed(project, files)
     assert columns(result) == {"main.s.t": ["x", "z", "y"]}
     assert result.objects["main.s.t"].columns[1].former_names == ()
+    assert result.left_out[-1].statement == "main.s.t: renamed from y"
     with pytest.raises(LelyError, match="has the same version"):
         replayed(project, {"V1.2.0__c.sql": "SELECT 1"})
 

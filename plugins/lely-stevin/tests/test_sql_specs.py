@@ -94,6 +94,21 @@ def test_later_statements_are_folded_into_their_object(local):
     assert table.grants == {"a": ("SELECT",)}
 
 
+def test_keys_follow_renames_and_drops(local):
+    local.write(
+        "t.sql",
+        """
+        USE main.s; CREATE TABLE t (a INT, PRIMARY KEY (a TIMESERIES));
+        CREATE TABLE u (x INT PRIMARY KEY REFERENCES t (a));
+        ALTER TABLE t RENAME COLUMN a TO id; ALTER TABLE u DROP PRIMARY KEY
+        """,
+    )
+    parent, child = objects(local).values()
+    assert (parent.primary_key.timeseries, parent.partitioned_by) == (("id",), None)
+    assert child.constraints == (ForeignKey(("x",), "main.s.t", ("id",)),)
+    assert child.dropped_constraints == ("u_pk",)
+
+
 def test_a_rename_in_sql_keeps_the_values(local):
     local.write("t.sql", create := "CREATE TABLE main.s.t (id INT, q INT);")
     local.apply()
@@ -194,6 +209,12 @@ REFUSALS = {
     "CREATE TEMP VIEW v AS SELECT 1": "temporary",
     "CREATE OR REFRESH STREAMING TABLE a.b.t": "pipeline",
     "CREATE EXTERNAL LOCATION a URL 'x'": "EXTERNAL LOCATION",
+    "CREATE TABLE a.b.t (v ARRAY<INT>); ALTER TABLE a.b.t DROP COLUMN v.element": "and no field",
+    "USE a.b; CREATE VIEW v AS SELECT * FROM IDENTIFIER('t')": "inside IDENTIFIER",
+    "USE a.b; CREATE VIEW v AS TABLE t": "to complete the name t",
+    f"{T} COMMENT 'a": "1:37: this ' is never closed",
+    "CREATE TABLE a.b.t (id SERIAL)": "SERIAL is another database's type",
+    "CREATE TABLE a.b.t (id INT, {more})": "{more} is a placeholder",
     "-- nothing": "holds no statement",
 }
 
@@ -204,11 +225,11 @@ def test_what_cannot_be_kept_is_named(local):
         assert words in errors(local)[0], sql
 
 
-def test_keys_with_timeseries_and_unique_are_applied(local):
+def test_keys_with_timeseries_and_unique_are_applied(site):
     key = "CONSTRAINT pk PRIMARY KEY (id, at TIMESERIES), CONSTRAINT uq UNIQUE (code)"
-    local.write("t.sql", f"CREATE TABLE main.s.t (id INT, at TIMESTAMP, code STRING, {key})")
-    local.apply()
-    primary, unique = local.live().constraints
+    site.write("t.sql", f"CREATE TABLE main.s.t (id INT, at TIMESTAMP, code STRING, {key})")
+    site.apply()
+    primary, unique = site.live().constraints
     assert (primary.timeseries, type(unique), unique.columns) == (("at",), UniqueKey, ("code",))
 
 

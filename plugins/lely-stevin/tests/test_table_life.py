@@ -110,14 +110,14 @@ def test_absent_drops_one_object_with_consent(site):
     having(site, "int", 1)
     site.remove("u.yml")
     site.remove("f.yml")
-    assert "functions without a spec, and kept: main.s.f" in site.shown()
+    assert f"functions without a spec, and kept: {site.full('f')}" in site.shown()
     site.table(ID, absent=True)
     site.write("f.yml", gone := {"function": "main.s.f", "absent": True})
     jsonschema.validate(gone, api.spec_schema())
     with pytest.raises(DestructiveRefused):
         site.apply()
     dropped = site.apply(allow_destructive=True).ran
-    assert {step.table for step in dropped} == {"main.s.t", "main.s.f"}
+    assert {step.table for step in dropped} == {site.full("t"), site.full("f")}
     assert site.live("u")
 
 

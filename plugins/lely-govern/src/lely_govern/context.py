@@ -75,7 +75,8 @@ class GovernContext:
 
     def coming_tables(self) -> list[Relation]:
         """The specs that the linked step applies."""
-        specs, linked = self.table_specs.relations, self.options.tables
+        specs = [spec for spec in self.table_specs.relations if not spec.absent]
+        linked = self.options.tables
         if not (self._tables and linked and linked.options.select):
             return specs
         chosen = api.list_objects(*self._tables, self.backend, select=linked.options.select)

@@ -14,7 +14,7 @@ from lely.toolkit.files import read_bytes, shown
 from stevin.adoption import script_files
 from stevin.model.relations import Check, Constraint, ForeignKey, Relation, Table
 from stevin.model.sqltext import Cursor, SqlSyntaxError
-from stevin.model.types import Columns, by_name, folded, renaming
+from stevin.model.types import Columns, by_name, folded, renaming, walk
 from stevin.specs.loader import spec_files
 from stevin.specs.reading import Gap, completed, sql_script, sql_source
 from stevin.sql.ddl import amendments
@@ -22,6 +22,8 @@ from stevin.sql.ddl.create import read_head
 from stevin.sql.ddl.names import Namespace
 from stevin.sql.ddl.other_statements import NotADefinition
 from stevin.sql.ddl.scripts import Definition, Definitions, ShortName, Source
+
+_LITERALS = ("string", "dollar", "unclosed")
 
 
 class LeftOut(NamedTuple):
@@ -162,6 +164,11 @@ class _History(Definitions):
                     columns=_without_reused_names(relation.columns),
                     constraints=tuple(self._possible_constraints(relation, definition, objects)),
                 )
+            if lost := _former_names(definition.relation) - _former_names(relation):
+                why = "a name was used again, so a target that is behind will not follow its rename"
+                way_out = "Run the scripts to their end on each target before the first apply."
+                renames = f"{relation.name}: renamed from {', '.join(sorted(lost))}"
+                self.left_out.append(LeftOut(definition.place, renames, why, way_out))
             result.objects[key] = relation
         for warning in self.warnings:
             assert warning.place
@@ -207,6 +214,11 @@ def _replacing(old: Relation, new: Relation) -> Relation:
     return replace(new, columns=columns, row_filter=new.row_filter or old.row_filter, **kept)
 
 
+def _former_names(relation: Relation) -> set[str]:
+    columns = relation.columns if isinstance(relation, Table) else ()
+    return {*relation.former_names, *(n for _, c in walk(columns) for n in c.former_names)}
+
+
 def _without_reused_names(columns: Columns) -> Columns:
     """A name that another column took later cannot tell which of the two a table means."""
     uses = Counter(n.lower() for column in columns for n in (column.name, *column.former_names))
@@ -222,6 +234,6 @@ def _without_reused_names(columns: Columns) -> Columns:
 
 def _first_words(source: Source) -> str:
     """Up to its first literal, which could be a password or a person's data."""
-    words = list(takewhile(lambda token: token.kind != "string", source.statement.tokens[:20]))
+    words = list(takewhile(lambda token: token.kind not in _LITERALS, source.statement.tokens[:20]))
     text = " ".join(source.script.text[words[0].start : words[-1].end].split()) if words else ""
     return text if len(text) <= 70 else f"{text[:69]}…"

@@ -1,8 +1,8 @@
 """`stevin import`: specs from a target's objects, or from SQL scripts."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -84,18 +84,17 @@ def import_specs(
         existing = _existing_project(config, variables, target, lakehouse)
         if spark:
             _check_spark_flag(spark, existing, target)
-        folder, new = (
-            output and output.absolute(),
-            _NewProject(target or "dev", lakehouse, spark, warehouse_id, profile),
-        )
+        folder = output and output.absolute()
+        new = _NewProject(target or "dev", lakehouse, spark, warehouse_id, profile)
         if _are_files(sources):
             if format == "sql":
                 raise UsageError("scripts become YAML specs, which can hold their renames")
             if not (lakehouse or spark or warehouse_id or profile):
                 new = new._replace(lakehouse=".lakehouse")
-            replayed = _replayed(sources, existing, target, parse_variables(variables), schema)
-            catalogs = [relation.name.partition(".")[0] for relation in replayed.objects.values()]
-            catalog = max(sorted(set(catalogs)), key=catalogs.count, default=None)
+            draft = existing or new.parsed(None).with_variables(parse_variables(variables))
+            replayed = _replayed(sources, draft.target(target), schema)
+            catalogs = Counter(it.name.partition(".")[0] for it in replayed.objects.values())
+            catalog = max(catalogs, key=catalogs.__getitem__, default=None)
             project = existing or new.parsed(None if output else catalog)
             chosen = project.target(target)
             done = api.import_scripts(project, chosen, replayed, folder=folder, force=force)
@@ -149,22 +148,14 @@ def _are_files(sources: list[str]) -> bool:
     return first.suffix.lower() == ".sql"
 
 
-def _replayed(
-    sources: list[str],
-    project: api.Project | None,
-    target: str | None,
-    variables: Mapping[str, str],
-    schema: str | None,
-) -> api.Replayed:
-    default = Namespace()
-    if project:
-        chosen = project.target(target)
-        variables, default = {"target": chosen.name, **chosen.own_vars}, chosen.namespace
+def _replayed(sources: list[str], target: api.Target, schema: str | None) -> api.Replayed:
     catalog, _, own_schema = (schema or "").lower().rpartition(".")
+    usual_catalog = target.vars.get("catalog", "spark_catalog" if target.spark else "main")
     namespace = Namespace(
-        catalog or default.catalog or variables.get("catalog", "main").lower(),
-        own_schema or default.schema,
+        catalog or target.namespace.catalog or usual_catalog.lower(),
+        own_schema or target.namespace.schema,
     )
+    variables = {"target": target.name, **target.own_vars}
     replayed = api.replay(list(map(Path, sources)), variables, namespace)
     if not (replayed.objects or replayed.left_out):
         raise LelyError(f"there is no SQL statement in {', '.join(sources)}")

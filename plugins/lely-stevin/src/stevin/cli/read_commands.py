@@ -202,7 +202,7 @@ def history(
                 header.insert(4, "label")
             for row in data:
                 row["commit"] = row["commit"] and re.sub(r"^(\w{10})\w+", r"\1", row["commit"])
-                row["tables"] = some(row["tables"])
+                row["tables"] = some(row["tables"], 2)
         cells = [
             ["" if row[key] is None else " ".join(str(row[key]).split())[:100] for key in header]
             for row in data

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from stevin.errors import BackendError
 from stevin.model import operations as op
-from stevin.model.relations import Check, Constraint, Relation, Table, View
+from stevin.model.relations import Check, Constraint, PrimaryKey, Relation, Table, View
 from stevin.model.state import DONE, migration_mark, properties_of
 from stevin.model.types import VOID, Column, Columns, Path, altered, find, folded, within
 
@@ -156,6 +156,13 @@ def _following_rename(table: Table, old: str, new: str) -> dict[str, object]:
     def follow(names: Iterable[str]) -> tuple[str, ...]:
         return tuple(new if name.lower() == old.lower() else name for name in names)
 
+    def followed(constraint: Constraint) -> Constraint:
+        if isinstance(constraint, PrimaryKey):
+            constraint = replace(constraint, timeseries=follow(constraint.timeseries))
+        if isinstance(constraint, Check):
+            return constraint
+        return replace(constraint, columns=follow(constraint.columns))
+
     columns = altered(table.columns, (old,), name=new)
     for masked in filter(attrgetter("mask"), columns):
         if masked.mask and old.lower() in folded(masked.mask.using_columns):
@@ -165,10 +172,7 @@ def _following_rename(table: Table, old: str, new: str) -> dict[str, object]:
         "columns": columns,
         "cluster_by": follow(table.cluster_by),
         "partitioned_by": follow(table.partitioned_by or ()),
-        "constraints": tuple(
-            c if isinstance(c, Check) else replace(c, columns=follow(c.columns))
-            for c in table.constraints
-        ),
+        "constraints": tuple(map(followed, table.constraints)),
         "row_filter": table.row_filter
         and replace(table.row_filter, columns=follow(table.row_filter.columns)),
     }

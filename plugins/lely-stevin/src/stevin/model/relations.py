@@ -46,6 +46,14 @@ Key: TypeAlias = PrimaryKey | UniqueKey | ForeignKey
 Constraint: TypeAlias = Check | Key
 
 
+def key_name(key: Constraint, table: str) -> str:
+    """The name that a key gets if its spec gives it none."""
+    if isinstance(key, Check):
+        return key.name
+    ending = f"{'_'.join(key.columns)}_{'uq' if isinstance(key, UniqueKey) else 'fk'}"
+    return f"{table.rpartition('.')[2]}_{'pk' if isinstance(key, PrimaryKey) else ending}".lower()
+
+
 class RowFilter(Frozen, frozen=True):
     function: str
     columns: tuple[str, ...] = ()

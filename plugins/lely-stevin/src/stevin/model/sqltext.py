@@ -13,6 +13,7 @@ _TOKEN = re.compile(
       | (?P<string>[rR]'[^']*'|[rR]"[^"]*"|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")
       | (?P<dollar>\$\$(?!\{).*?\$\$)
       | (?P<quoted>`(?:[^`]|``)*+`)
+      | (?P<unclosed>['"`].*)
       | (?P<word>\w+)
       | (?P<symbol>.)""",
     re.VERBOSE | re.DOTALL,

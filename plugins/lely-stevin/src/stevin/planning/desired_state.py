@@ -22,6 +22,7 @@ from stevin.model.relations import (
     Table,
     UniqueKey,
     View,
+    key_name,
 )
 from stevin.model.sqltext import canonical
 from stevin.model.state import NOTHING_PENDING, Pending, digest, properties_of
@@ -265,15 +266,11 @@ def _constraints(spec: Table, live: list[Constraint]) -> Iterator[Constraint]:
 
 def _completed(key: Key, table: str, live: list[Constraint]) -> Constraint:
     twin = next((c for c in live if not isinstance(c, Check) and same_key(c, key)), None)
-    if isinstance(key, PrimaryKey):
-        ending = "pk"
-        if isinstance(twin, PrimaryKey) and not key.timeseries:
-            key = replace(key, timeseries=twin.timeseries)
-    else:
-        ending = f"{'_'.join(key.columns)}_{'uq' if isinstance(key, UniqueKey) else 'fk'}"
+    if isinstance(key, PrimaryKey) and isinstance(twin, PrimaryKey) and not key.timeseries:
+        key = replace(key, timeseries=twin.timeseries)
     return replace(
         key,
-        name=key.name or (twin.name if twin else f"{table.rpartition('.')[2]}_{ending}".lower()),
+        name=key.name or (twin.name if twin else key_name(key, table)),
         rely=bool(twin and twin.rely) if key.rely is None else key.rely,
     )
 

@@ -24,6 +24,13 @@ def read_csv(path: Path, names: Container[str]) -> tuple[str, list[Row]]:
             "this is not UTF-8 text", place=Place(file), suggestion="Save it as CSV UTF-8."
         ) from None
 
+    if text.lstrip().startswith("```"):
+        raise ConfigError(
+            "this is a Markdown code fence, which is no part of CSV",
+            place=Place.in_text(file, text, text.index("```")),
+            suggestion="Take out the lines that start with ```.",
+        )
+
     def named(rows: list[Row]) -> list[int]:
         return [
             sum((cell or "").strip().lower() in names for cell in cells)

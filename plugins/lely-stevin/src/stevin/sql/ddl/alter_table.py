@@ -5,7 +5,14 @@ from msgspec.structs import replace
 from stevin.model import operations as op
 from stevin.model.evolution import evolve
 from stevin.model.parsing import read_type
-from stevin.model.relations import NO_ROW_FILTER, Constraint, ForeignKey, PrimaryKey, Table
+from stevin.model.relations import (
+    NO_ROW_FILTER,
+    Constraint,
+    ForeignKey,
+    PrimaryKey,
+    Table,
+    key_name,
+)
 from stevin.model.sqltext import Cursor, SqlSyntaxError
 from stevin.model.types import NO_MASK, Column, Path, altered, find, folded, renaming, within
 from stevin.sql.ddl.clauses import read_clustering, read_mask, read_row_filter, read_tag_change
@@ -74,6 +81,12 @@ def read_column_path(table: Table, cursor: Cursor) -> tuple[Path, Column]:
     return (*path[:-1], column.name), column
 
 
+def _check_is_field(table: Table, path: Path, cursor: Cursor) -> None:
+    parent = find(table.columns, path[:-1]) if path[1:] else None
+    if parent and parent.type.name != "struct":
+        raise cursor.refusal(f"{'.'.join(path)} is a part of a {parent.type.name}, and no field")
+
+
 def _with_constraints(table: Table, added: list[Constraint], cursor: Cursor) -> Table:
     for constraint in added:
         name = constraint.name.lower()
@@ -90,7 +103,11 @@ def _drop_constraint(table: Table, cursor: Cursor) -> Table:
     if cursor.accept("CONSTRAINT"):
         cursor.accept("IF EXISTS")
         names = [cursor.name()]
-        gone = [c for c in table.constraints if c.name.lower() == names[0].lower()]
+        gone = [
+            c
+            for c in table.constraints
+            if (c.name or key_name(c, table.name)).lower() == names[0].lower()
+        ]
     else:
         is_primary = cursor.take().text.upper() == "PRIMARY"
         cursor.expect("KEY")
@@ -104,7 +121,7 @@ def _drop_constraint(table: Table, cursor: Cursor) -> Table:
         ]
         if not (gone or may_be_missing):
             raise SqlSyntaxError(f"{table.name} has no such key", start)
-        names = [key.name for key in gone if key.name]
+        names = [key.name or key_name(key, table.name) for key in gone]
     cursor.accept("RESTRICT")
     if cursor.sees("CASCADE"):
         raise cursor.refusal("CASCADE changes other tables", "Drop their foreign keys by name.")
@@ -144,6 +161,7 @@ def _positioned(table: Table, path: Path, cursor: Cursor) -> Table:
     """After FIRST or AFTER, if that comes next."""
     if not (cursor.sees("FIRST") or cursor.sees("AFTER")):
         return table
+    _check_is_field(table, path, cursor)
     parent = find(table.columns, path[:-1]) if path[1:] else None
     siblings = list(parent.type.children if parent else table.columns)
     moved = siblings.pop(folded(c.name for c in siblings).index(path[-1].lower()))
@@ -161,6 +179,7 @@ def _drop_columns(table: Table, cursor: Cursor) -> Table:
     may_be_missing, has_brackets = cursor.accept("IF EXISTS"), cursor.accept("(")
     while True:
         path = cursor.path() if may_be_missing else read_column_path(table, cursor)[0]
+        _check_is_field(table, path, cursor)
         table = evolve(table, op.DropColumns((path,)))
         if not cursor.accept(","):
             break
@@ -171,12 +190,14 @@ def _drop_columns(table: Table, cursor: Cursor) -> Table:
 
 def _renamed(table: Table, path: Path, column: Column, cursor: Cursor) -> Table:
     """The column remembers its old name, so that a table that has it keeps its values."""
+    _check_is_field(table, path, cursor)
     start, name = cursor.next.start, cursor.name()
     if find(table.columns, (*path[:-1], name)) not in (None, column):
         raise SqlSyntaxError(f"{table.name} already has a column '{name}'", start)
     former = [old for old in (column.name, *column.former_names) if old.lower() != name.lower()]
     table = replace(table, columns=altered(table.columns, path, **renaming(former)))
-    return evolve(table, op.RenameColumn(path, name))
+    renamed = evolve(table, op.RenameColumn(path, name))
+    return replace(renamed, partitioned_by=table.partitioned_by and renamed.partitioned_by)
 
 
 def _alter_column(table: Table, cursor: Cursor) -> Table:

@@ -32,6 +32,8 @@ def read_head(cursor: Cursor) -> tuple[str, str]:
         cursor.take()
     kind = read_kind(cursor)
     cursor.accept("IF NOT EXISTS")
+    if any(map(cursor.sees, ("AS SELECT", "AS VALUES", "USING SHARE", "USING DELTA"))):
+        raise cursor.refusal(f"this {kind} has no name")
     return kind, read_name(cursor)
 
 

@@ -6,13 +6,14 @@ query has to be completed too, or it would name a table in the warehouse's defau
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from stevin.model.relations import ForeignKey, Relation, RowFilter, Table
-from stevin.model.sqltext import Cursor, SqlSyntaxError, quote, tokens
-from stevin.model.types import Mask, renaming
+from stevin.model.sqltext import Cursor, SqlSyntaxError, Token, quote, tokens
+from stevin.model.types import Mask, by_former_name, by_name, renaming
 from stevin.sql.expressions import parse
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound=Relation)
 Call = TypeVar("Call", Mask, RowFilter)
+_PLACEHOLDER_END = re.compile(r"[.,;()\n]|(?<=[\w}>\]])\s(?!})")
 _PARTS = {"catalog": 1, "schema": 2}
 
 
@@ -56,9 +58,8 @@ def read_name(cursor: Cursor) -> str:
     parts = cursor.path() if cursor.next.is_name else ()
     is_cut = not parts or cursor.next.start == cursor.done_up_to
     following = cursor.peek(1) if parts and cursor.sees(".") else cursor.next
-    if is_cut and following.text in ("@", "{", "$", "<", ":", "[", "%", "#"):
-        written = cursor.text[following.start : following.start + 40]
-        raise _placeholder(re.split(r"[.;(\n]|(?<=[\w}>\]])\s(?!})", written)[0], start)
+    if is_cut:
+        check_is_no_placeholder(cursor, following)
     if is_cut and parts and cursor.sees("-"):
         raise SqlSyntaxError("a name with - in it needs backticks", start)
     if not parts:
@@ -67,6 +68,12 @@ def read_name(cursor: Cursor) -> str:
         way_out = "Give it a name and a LOCATION."
         raise SqlSyntaxError("this table is named only by its path", start, way_out)
     return ".".join(parts).lower()
+
+
+def check_is_no_placeholder(cursor: Cursor, token: Token) -> None:
+    if token.text in ("@", "{", "$", "<", ":", "[", "%", "#"):
+        written = cursor.text[token.start : token.start + 40]
+        raise _placeholder(_PLACEHOLDER_END.split(written)[0], token.start)
 
 
 def _placeholder(text: str, start: int) -> SqlSyntaxError:
@@ -131,6 +138,11 @@ def _short_tables(text: str) -> Iterator[tuple[int, int]]:
     words = [token.text.upper() for token in tokens(text)]
     if not {"FROM", "JOIN", "TABLE"}.intersection(words):
         return
+    for token, following in pairwise(tokens(text)):
+        if token.text.upper() in ("FROM", "JOIN") and following.text.upper() == "IDENTIFIER":
+            _check_identifier(text, following.start)
+        elif token.text.upper() == "TABLE" and token.start == 0:  # as `SELECT * FROM`
+            _check_has_only_full_names(f"FROM {text[following.start :]}")
     try:
         tree = parse(text)
     except SqlSyntaxError:
@@ -145,6 +157,12 @@ def _short_tables(text: str) -> Iterator[tuple[int, int]]:
         is_cte = len(parts) == 1 and table.name.lower() in _visible_ctes(table)
         if not (is_cte or _is_path(tuple(part.name for part in parts))):
             yield parts[0].meta["start"], len(parts)
+
+
+def _check_identifier(text: str, start: int) -> None:
+    if not re.match(r"""IDENTIFIER\s*\(\s*['"][^'"]+\.[^'"]+\.""", text[start : start + 999], re.I):
+        problem = "stevin cannot complete a short name inside IDENTIFIER(…)"
+        raise SqlSyntaxError(problem, 0, "Write the table's name in its place.")
 
 
 def _visible_ctes(table: "exp.Expr") -> Iterator[str]:
@@ -193,18 +211,27 @@ def _short_calls(
 
 
 def with_referenced_columns(relation: R, others: Mapping[str, Relation]) -> R:
-    """A foreign key that names no columns refers to its parent's primary key."""
+    """A foreign key that names no columns refers to its parent's primary key. One that names a
+    column by a former name follows it."""
     if not isinstance(relation, Table):
         return relation
 
     def completed(key: ForeignKey) -> ForeignKey:
-        parent = others.get(key.references)
-        primary = parent.primary_key if isinstance(parent, Table) else None
-        return replace(key, referenced_columns=primary.columns) if primary else key
+        if not isinstance(parent := others.get(key.references), Table):
+            return key
+        if not key.referenced_columns and parent.primary_key:
+            return replace(key, referenced_columns=parent.primary_key.columns)
+        renamed = by_former_name(parent.columns) | by_name(parent.columns)
+        names = (
+            column.name
+            if (column := renamed.get(name.lower())) and column.name.lower() != name.lower()
+            else name
+            for name in key.referenced_columns
+        )
+        return replace(key, referenced_columns=tuple(names))
 
     constraints = tuple(
-        completed(key) if isinstance(key, ForeignKey) and not key.referenced_columns else key
-        for key in relation.constraints
+        completed(key) if isinstance(key, ForeignKey) else key for key in relation.constraints
     )
     return (
         relation

@@ -9,7 +9,8 @@ from stevin.model.sqltext import Cursor, SqlSyntaxError, Token, tokens
 _CELL_BREAK = re.compile(r"^[ \t]*(?:--|#) ?COMMAND -{5,}[ \t]*$", re.MULTILINE)
 #: A notebook's source comments out each cell that is not in the notebook's own language.
 _MAGIC_PREFIX = re.compile(r"^(?:--|#) MAGIC(?: +%sql\b)?|^# DBTITLE .*", re.MULTILINE)
-_MAGIC = re.compile(r"^(?:--|#) MAGIC\s+(?:(?:--|#) MAGIC\s+)*(%[\w-]+)", re.MULTILINE)
+_MAGIC = re.compile(r"^(?:--|#) MAGIC[ \t]+(\S+)", re.MULTILINE)
+_BARE_SQL_MAGIC = re.compile(r"^%sql$", re.MULTILINE)
 _PYTHON_NOTEBOOK = "# Databricks notebook source"
 _FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
 
@@ -31,7 +32,7 @@ _OPENINGS = {
 #: Some migration tools end each statement with a line that says GO.
 _GO = re.compile(r"^GO[ \t]*$", re.IGNORECASE | re.MULTILINE)
 _AFTER_GO = {*_OPENINGS, "COMMENT", "UPDATE", "DELETE", "SET", "OPTIMIZE", "SELECT", "WITH", ""}
-_BEFORE_A_SELECT = {"UNION", "EXCEPT", "INTERSECT", "MINUS", "ALL", "DISTINCT", "NAME", ">", ")"}
+_BEFORE_A_SELECT = {"UNION", "EXCEPT", "INTERSECT", "MINUS", "ALL", "DISTINCT", "NAME", ">"}
 
 
 class Statement(NamedTuple):
@@ -50,11 +51,13 @@ def split(source: str) -> tuple[str, list[Statement]]:
     """The text with its `%sql` cells uncovered, and its statements. No offset moves."""
     is_python = source.startswith(_PYTHON_NOTEBOOK)
     bounds = [0, *(at for m in _CELL_BREAK.finditer(source) for at in m.span()), len(source)]
-    cells: list[tuple[int, int, str | None]] = []
+    cells: list[tuple[int, int, str]] = []
     pieces = []
     for start, end, following in zip(bounds[::2], bounds[1::2], [*bounds[2::2], None], strict=True):
         cell = source[start:end].replace(_PYTHON_NOTEBOOK, " " * len(_PYTHON_NOTEBOOK), 1)
-        magic = _MAGIC.search(cell)
+        cell = _BARE_SQL_MAGIC.sub("    ", cell, count=1)
+        magic = _MAGIC.search(cell)  # only a cell's first word can name its language
+        magic = magic if magic and magic[1].startswith("%") else None
         language = magic[1] if magic else "%python" if is_python and cell.strip() else "%sql"
         if magic and language == "%sql":
             cell = _MAGIC_PREFIX.sub(lambda prefix: " " * len(prefix[0]), cell)
@@ -67,7 +70,7 @@ def split(source: str) -> tuple[str, list[Statement]]:
     for start, end, language in cells:
         if language == "%sql":
             statements += _in_cell(text, start, end)
-        elif not str(language).startswith("%md"):
+        elif not language.startswith("%md"):
             start = end - len(text[start:end].lstrip())
             way_out = "Take the cell out, or run `stevin import` on this file."
             problem = SqlSyntaxError(f"a {language} cell is not SQL", start, way_out)
@@ -146,10 +149,11 @@ def _malformed(part: Sequence[Token]) -> SqlSyntaxError | None:
     for token in part:
         if token.kind == "comment":
             return SqlSyntaxError("this comment is never closed with */", token.start)
+        if token.kind == "unclosed":
+            problem = f"this {token.text[0]} is never closed, so nothing after it can be read"
+            return SqlSyntaxError(problem, token.start)
         if token.kind != "symbol":
             continue
-        if token.text in "'\"`":
-            return SqlSyntaxError(f"this {token.text} is never closed", token.start)
         if token.text in "\u2018\u2019\u201c\u201d":
             problem = f"{token.text} is a typographic quote, which SQL does not know"
             return SqlSyntaxError(problem, token.start, "Write ' in its place.")
