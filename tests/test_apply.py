@@ -40,7 +40,9 @@ def test_without_a_terminal_or_yes_apply_is_refused(project):
 @pytest.mark.parametrize(("answer", "code"), [("y\n", 0), ("YES\n", 0), ("\n", 2), ("no\n", 2)])
 def test_a_terminal_is_asked(project, answer, code):
     configure(project, files("a", {"f": "x"}))
-    at_terminal(project, answer, "lely", "apply", "-t", "dev", code=code)
+    at_terminal(
+        project, answer, "lely", "apply", "-t", "dev", code=code, error="declined" if code else None
+    )
     assert bool(live(project)) == (code == 0)
 
 

@@ -86,7 +86,7 @@ def test_flags_are_read_by_type(project):
 
 def test_check_live_asks_at_a_terminal_and_runs_unasked_without_one(project):
     assert project.run(*STEP, "check", *FLAGS).out == "✓ plan\n✓ overview\n"
-    at_terminal(project, "n\n", *STEP, "check", "--live", *FLAGS, code=2)
+    at_terminal(project, "n\n", *STEP, "check", "--live", *FLAGS, code=2, error="declined")
     assert not project.has("live")
     assert "✓ apply and destroy" in project.run(*STEP, "check", "--live", *FLAGS).out
     project.edit("steps.py", "Files.apply(self, ctx, plan)", "pass")

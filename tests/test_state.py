@@ -103,16 +103,18 @@ def test_a_run_that_lost_its_lease_does_not_write(bucket, project, monkeypatch):
     with state.locked() as held:
         obstore.store.from_url(bucket).put(f"{state.location.rpartition('/')[2]}.lock", b"{}")
         time.sleep(0.5)
-        with pytest.raises(Refused):
+        with pytest.raises(Refused) as raised:
             held.save(1)
+    assert raised.value.code == "locked"
     assert state.read() is None
 
 
 def test_a_read_that_fails_is_never_missing_state(bucket, project, monkeypatch):
     project.write("state", "a file, where a folder should be")
-    for location in ("s3://no-such-bucket", "state"):
-        with pytest.raises(LelyError):
+    for location, code in (("s3://no-such-bucket", "store"), ("state", "file")):
+        with pytest.raises(LelyError) as raised:
             state_at(location, project).read()
+        assert raised.value.code == code
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy-wrong")
     with pytest.raises(LelyError, match="SignatureDoesNotMatch"):
         state_at(bucket, project).read()

@@ -47,7 +47,7 @@ def test_ui_overwrites_only_its_own_page(planned):
     planned.lely("ui", "plan.json")
     assert planned.lely("ui", "plan.json", "-o", "-").out.startswith("<!doctype html>")
     planned.write("plan.html", "mine")
-    planned.lely("ui", "plan.json", code=1)
+    planned.lely("ui", "plan.json", code=1, error="did not write this file")
     assert planned.read("plan.html") == "mine"
 
 

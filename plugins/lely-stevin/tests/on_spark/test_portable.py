@@ -20,6 +20,7 @@ SEED = int(os.environ.get("SEED", 0))
 BATCH = samples.batch(SEED)
 
 CHECKS = """
+CAST(price AS decimal(12,4)) > 1; n IS DISTINCT FROM 1 AND ok
 n > 0; `n` <> -1; n != tiny; n == 1; big <= 2147483648; n <=> small; n IS DISTINCT FROM 1; n > 0.5
 price >= 0; price < 19.99; rate = 0.995; wide > 0.1; whole > big; price <= rate; price * n > 1.5
 price + rate - 1 < 2; n % 2 = -1; big % 10 = 7; d >= 0; d > 0.1 OR d IS NULL; f > 1; d = 19.99
@@ -41,6 +42,7 @@ trim(s): string; s || '-' || digits: string; substring(s, 1, 2): string; substri
 length(s): int; coalesce(s, 'none'): string; n > 0: boolean; pair.a: int
 """
 OTHER_MEANING = """
+CAST(price AS decimal(4,2)) > 1
 n / 2 > 1; n + n > 0; big * 2 > 0; N > 0; s = "a"; s = 'a\\\\b'; s RLIKE 'a'; n > 1L; n > '1'; d < 1
 NOT d > 0; f > 0.1; d > f; concat(s, s) = ''; year(day) > 1; size(items) > 0; moment > day
 n::string = s; whole > 0.1; wide * wide > 0; CAST(price AS int) = 2; CAST(d AS string) = s

@@ -15,6 +15,7 @@ from stevin.backends.lakehouse.evaluator.compiler import Compiler
 from stevin.backends.lakehouse.evaluator.values import digits
 from stevin.errors import BackendError
 from stevin.model.types import FLOATS, INTEGERS, TIMES, Column, DataType, stored
+from stevin.sql.conversions import widens
 from stevin.sql.expressions import parse
 
 _TOKENS = re.compile(
@@ -167,6 +168,8 @@ class _Forms:
             return False
         if new.name == "date":
             return old.name in TIMES or _is_day(node.this)
+        if new.name == "decimal" and node.find_ancestor(exp.Predicate):
+            return old == new or widens(old, new)  # DataFusion drops the cast, and its overflow
         return (old.name in INTEGERS and new.name == "string") or _holds(new, old)
 
     def is_exact_arithmetic(self, node: Any) -> bool:
