@@ -160,8 +160,10 @@ def test_a_short_credential_is_masked_in_its_own_fields_only(app, project, datab
         app.lely("plan", env=env, code=1, error=f"has no '{output}'")
 
 
-def test_restore_is_not_listed_for_a_bundle(app):
-    assert "bundle  can plan, apply, destroy, status\n" in app.project.lely("steps").out
+def test_restore_is_listed_only_for_a_step_that_can_do_it(app):
+    listed = app.project.lely("steps").out
+    assert "bundle  can plan, apply, destroy, status\n" in listed
+    assert "stevin  can plan, apply, destroy, status\n" in listed
 
 
 def test_the_bundles_target_can_differ_from_lelys(app, databricks):

@@ -102,6 +102,7 @@ class Stevin:
     """Keeps Delta tables, and what belongs with them, as their specs say."""
 
     Options = StevinOptions
+    cannot_restore = "it cannot tell drift from an edited spec; `lely apply` undoes both"
     outputs = (
         Output("names", doc="The full name of every table and view."),
         Output(
@@ -176,7 +177,7 @@ class Stevin:
     def reconcile(self, ctx: Context[StevinOptions], plan: StepPlan) -> Reconciliation | Skip:
         """There is no state to say which side moved, so a difference has no known cause."""
         if ctx.purpose == "restore":
-            return Skip("it cannot tell drift from an edited spec; `lely apply` undoes both")
+            return Skip(self.cannot_restore)
         whole = plan_from_data(plan.payload)
         differences = [
             Difference(
