@@ -69,7 +69,6 @@ def test_using_says_that_a_change_of_value_is_meant(site):
     assert values(site) == [13, 1]
 
 
-@pytest.mark.spark
 def test_using_runs_once_and_only_for_its_own_column(site):
     having(site, "decimal(10,2)", "12.50")
     cents = column("v", "int", using="cast(v * 100 as int)")
@@ -146,7 +145,6 @@ def test_a_using_that_makes_nulls_needs_consent(site, old, new, using, bad):
     site.apply(allow_destructive=True)
 
 
-@pytest.mark.spark
 def test_null_structs_stay_null_and_fields_go_by_name(site):
     having(site, "struct<a:int,b:int>", "named_struct('a', 1, 'b', 2)", "NULL")
     site.table(ID, column("v", "struct<b:string,a:string>"))
@@ -362,7 +360,6 @@ def test_a_table_stays_readable_when_a_struct_loses_all_of_its_old_fields(site, 
     assert values(site) == [{"b": None}, None]
 
 
-@pytest.mark.spark
 def test_a_using_that_leaves_out_a_field_needs_consent(site):
     having(site, "struct<a:int,b:int>", "named_struct('a', 1, 'b', 2)")
     site.table(ID, column("v", "struct<a:string>", using="named_struct('a', cast(v.a as string))"))

@@ -121,6 +121,10 @@ def test_other_tables_are_left_alone_and_a_lost_log_is_not_taken_for_absent(on_s
     on_spark.table(ID, name="plain")
     assert "it is a parquet table" in refusals(on_spark.plan())["plain"]
 
+    on_spark.sql("CREATE VIEW main.s.listed (x) AS SELECT 1 AS n")
+    on_spark.write("listed.yml", {"view": "main.s.listed", "query": "SELECT 2 AS n"})
+    assert "a list of column names" in refusals(on_spark.plan())["listed"]
+
     (tmp_path / "t").rename(tmp_path / "moved")
     with pytest.raises(BackendError, match="finds no Delta log"):
         on_spark.plan()

@@ -11,8 +11,8 @@ from stevin.backends.spark.delta_log import TableLog, normal_location, read_logs
 from stevin.backends.spark.session import Session
 from stevin.backends.sql.engine import Rows, StatementFailed
 from stevin.errors import BackendError
-from stevin.model.relations import Catalog, Schema, Table
-from stevin.model.sqltext import full_name, literal
+from stevin.model.relations import Catalog, Schema, Table, View
+from stevin.model.sqltext import full_name, literal, names_in
 from stevin.model.state import Facts, Live
 
 #: Every server has this one.
@@ -70,6 +70,10 @@ class SparkCatalog:
         # The view's columns come first, so one that is called `Comment` is overwritten or cut off.
         start = next(at for at, row in enumerate(rows) if row["col_name"].startswith("# Detailed"))
         described = {row["col_name"]: row["data_type"] for row in rows[start:]}
+        names = [row["col_name"].lower() for row in rows[:start] if row["col_name"]]
+        queried = names_in(described.get("View Query Output Columns", ""))
+        if (outputs := [path[0] for path in queried]) and outputs != names:
+            return unmodelled(View(name=name, query=""), "it has a list of column names")
         properties = {row["key"]: row["value"] for row in read(f"SHOW TBLPROPERTIES {quoted}")}
         if hidden := [key for key, value in properties.items() if value == definitions.REDACTED]:
             statement = read(f"SHOW CREATE TABLE {quoted}")[0]["createtab_stmt"]

@@ -174,6 +174,8 @@ def remark(relation: Relation, operation: op.Operation, facts: Facts) -> str | N
             return "a drop on Spark is final: it deletes the schema's folder and all files in it"
         case op.Rename() if isinstance(relation, Table) and not relation.location:
             return "Spark moves the table's folder, so readers by path and shallow clones break"
+        case op.Redefine(View()):
+            return "Spark does not keep comments that were put on the view's own columns"
         case op.SetNullable(_, False):
             return "on Spark this is a CHECK, which Delta enforces in the same way"
         case op.Rewrite(table) if any(not c.nullable for _, c in walk(table.columns)):

@@ -81,36 +81,40 @@ class Session:
 
     def collect(self, query: Callable[[Any], Any]) -> Rows:
         """The rows of the DataFrame that `query` makes from the session."""
-        rows = self._fetch(lambda spark: query(spark).selectExpr(_AS_JSON))
-        return [json.loads(row[0], parse_float=Decimal) for row in rows]
+
+        def fetch(spark: Any) -> list[Any] | None:
+            frame = query(spark).selectExpr(_AS_JSON)
+            if _is_python_client(spark):
+                return list(frame.collect())
+            rows = frame.union(spark.sql(f"SELECT '{_END}'")).collect()
+            return list(rows[:-1]) if rows and rows[-1][0] == _END else None
+
+        return [json.loads(row[0], parse_float=Decimal) for row in self._to_the_end(fetch)]
 
     def write(self, sql: str) -> None:
-        self._fetch(lambda spark: spark.sql(sql).selectExpr("''"))
+        def run(spark: Any) -> list[Any] | None:
+            frame = spark.sql(sql)
+            if _is_python_client(spark):
+                return list(frame.collect())
+            return frame.selectExpr("count(*)").collect() or None
+
+        self._to_the_end(run)
 
     def run_hook(self, sql: str) -> None:
         """It may be a query, which is then worked out in full while its rows stay on the server."""
         # A plain count would leave out the columns, and so any assert_true in them.
-        summary = "CAST(max(length(to_json(struct(0, *)))) AS STRING)"
-        self._fetch(lambda spark: spark.sql(sql).selectExpr(summary))
+        summary = "max(length(to_json(struct(0, *))))"
+        self._to_the_end(lambda spark: spark.sql(sql).selectExpr(summary).collect() or None)
 
-    def _fetch(self, query: Callable[[Any], Any]) -> list[Any]:
-        """The rows of a query that has one column of text.
+    def _to_the_end(self, fetch: Callable[[Any], list[Any] | None]) -> list[Any]:
+        """`fetch` gives None if the last row that it expects did not come.
 
         A server ends each stream after two minutes, and expects the client to attach again.
         pyspark-client-rust 4.2 takes that for success. So with any client but Apache's Python one,
         a last row has to prove that the statement ended.
         """
-
-        def fetch(spark: Any) -> list[Any] | None:
-            if _is_python_client(spark):
-                return list(query(spark).collect())
-            rows = query(spark).union(spark.sql(f"SELECT '{_END}'")).collect()
-            if rows and rows[-1][0] == _END:
-                return list(rows[:-1])
-            spark.interruptAll()
-            return None
-
         if (rows := self.call(fetch)) is None:
+            self.call(lambda spark: spark.interruptAll())
             raise BackendError(
                 "this Spark client stopped waiting for a long statement, which was then cancelled",
                 suggestion="Install pyspark-client in its place, and apply again.",
