@@ -8,7 +8,7 @@ from stevin_kit.sites import column, having, values
 
 from lely.errors import Refused
 from stevin import api
-from stevin.errors import BackendError, Locked, RowsAtRisk, StalePlan
+from stevin.errors import BackendError, RowsAtRisk, StalePlan
 from stevin.model import Column, parse_type
 from stevin.model import operations as op
 
@@ -138,7 +138,7 @@ def test_no_step_is_taken_once_the_lock_is_lost(site):
     backend = site.backend
 
     def lost():
-        raise Locked("this run lost its lock")
+        raise Refused("this run lost its lock", code="locked")
 
     def lose_lock(step):
         backend.history.check_lock = lost
