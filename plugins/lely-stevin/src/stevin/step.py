@@ -193,7 +193,8 @@ class Stevin:
 
 
 def _outputs(specs: api.Specs, target: api.Target, root: Path) -> dict[str, object]:
-    names = sorted(spec.name for spec in specs.relations if KINDS[spec.kind].has_rows)
+    present = (spec for spec in specs.relations if not spec.absent)
+    names = sorted(spec.name for spec in present if KINDS[spec.kind].has_rows)
     uses = Counter(name.rpartition(".")[2] for name in names)
     return {
         "names": names,
