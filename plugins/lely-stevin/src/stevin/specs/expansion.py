@@ -12,7 +12,7 @@ from lely.toolkit.documents import Node, read, shape_of
 from lely.toolkit.targets import VARIABLE_NAME, matches
 from stevin.specs.project import Project, Target, without_anchor_keys
 from stevin.specs.variables import expanded_at
-from stevin.specs.yaml_schema import OneOrMore
+from stevin.specs.yaml_columns import OneOrMore
 
 MAX_COPIES = 10_000
 MAX_COLUMNS = 10_000

@@ -15,7 +15,7 @@ from lely.toolkit.targets import find_target, is_glob, matches
 from stevin.model.plans import Aspect
 from stevin.specs.bundles import Bundle, BundleTarget, find_cli
 from stevin.specs.variables import VARIABLE, expanded, expanded_at, is_used, resolved
-from stevin.specs.yaml_schema import ColumnSet
+from stevin.specs.yaml_columns import ColumnSet
 from stevin.sql.ddl.names import Namespace
 
 Mode = Literal["additive", "strict"]

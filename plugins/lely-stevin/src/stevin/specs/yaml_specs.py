@@ -12,7 +12,7 @@ from lely.toolkit.files import MAX_FILE_BYTES
 from stevin.model import relations as model
 from stevin.model.relations import Relation
 from stevin.model.types import NO_MASK, VOID, Column, Identity, Mask, by_name, folded, renaming
-from stevin.specs import contracts, seeds, yaml_definitions, yaml_schema
+from stevin.specs import contracts, seeds, yaml_columns, yaml_definitions, yaml_schema
 from stevin.specs.project import ANCHOR_KEY, Project
 from stevin.specs.unmanaged_keys import without_aspects
 from stevin.specs.variables import expanded_at
@@ -230,7 +230,7 @@ def _row_filter(entry: yaml_schema.RowFilterEntry | str | None) -> model.RowFilt
     return model.NO_ROW_FILTER if entry is None else None
 
 
-def _column(entry: yaml_schema.ColumnEntry) -> Column:
+def _column(entry: yaml_columns.ColumnEntry) -> Column:
     return Column(
         entry.name,
         entry.type or VOID,
@@ -246,14 +246,14 @@ def _column(entry: yaml_schema.ColumnEntry) -> Column:
     )
 
 
-def _mask(entry: yaml_schema.MaskEntry | str | None) -> Mask | None:
-    if isinstance(entry, yaml_schema.MaskEntry):
+def _mask(entry: yaml_columns.MaskEntry | str | None) -> Mask | None:
+    if isinstance(entry, yaml_columns.MaskEntry):
         return Mask(entry.function.lower(), entry.using_columns)
     return NO_MASK if entry is None else Mask(entry.lower()) if entry else None
 
 
-def _identity(entry: yaml_schema.IdentityEntry | str | None) -> Identity | None:
-    if isinstance(entry, yaml_schema.IdentityEntry):
+def _identity(entry: yaml_columns.IdentityEntry | str | None) -> Identity | None:
+    if isinstance(entry, yaml_columns.IdentityEntry):
         return Identity(entry.generated == "always", entry.start, entry.increment)
     return Identity(entry == "always") if entry else None
 
