@@ -322,6 +322,14 @@ def test_protection_blocks_only_the_work_that_it_can_corrupt(
         assert remote.rows(name) == [rows[name]]
 
 
+def test_a_mask_that_gives_null_does_not_stand_in_the_way_of_not_null(remote, warehouse, given):
+    having(remote, "string", "'real'")
+    given(HIDE.replace("'***'", "NULL"), "ALTER TABLE main.s.t ALTER COLUMN v SET MASK main.s.hide")
+    remote.table(ID, column("v", "string", nullable=False))
+    remote.apply()
+    assert not stored(warehouse).columns[1].nullable
+
+
 def test_a_backup_of_a_table_under_a_policy_is_blocked_for_the_exempt_too(remote, given):
     exempting = MASKING.format(f"EXCEPT `{USER}`", "MATCH COLUMNS TRUE AS c")
     given(HIDE, f"CREATE POLICY p ON SCHEMA main.s {exempting}")

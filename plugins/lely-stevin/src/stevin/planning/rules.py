@@ -15,7 +15,12 @@ from stevin.planning.data_changes import DataChanges
 def rule_guards(data: DataChanges) -> Iterator[tuple[op.Operation | None, Guard]]:
     """Each with the operation that sets its rule, if there can be one."""
     wanted, proven = data.wanted, {p for p, c in walk(data.shaped.columns) if not c.nullable}
-    for path, column in walk(wanted.columns):
+    # A count would see a mask's NULLs. The engine checks the real values when it sets the rule.
+    masked = {column.name.lower() for column in data.live.columns if column.mask}
+    unseen = masked if data.abilities.enforces_policies else set()
+    for path, column in walk(
+        column for column in wanted.columns if column.name.lower() not in unseen
+    ):
         if not column.nullable and (path not in proven or path[0].lower() in data.using.converting):
             guard = Guard(
                 data.final_row.condition(f"{dotted(path)} IS NULL"),
