@@ -234,6 +234,22 @@ def test_a_materialized_view_is_refreshed_in_full_only_where_it_must_be(gold, wa
     assert not stored(gold, "totals")
 
 
+@pytest.mark.parametrize("stop_at", ["CREATE OR REPLACE", "SET TAGS", "GRANT"])
+def test_a_saved_plan_finishes_a_replace_that_was_stopped(gold, warehouse, stop_at):
+    keys = {"tags": {"a": "b"}, "grants": [{"principal": "bi", "privileges": ["select"]}]}
+    totals(gold, **keys)
+    gold.apply()
+    assert not any(diff.unmanaged for diff in gold.plan().tables)
+    totals(gold, query=f"{TOTALS} HAVING total > 1", **keys)
+    plan = gold.plan()
+    warehouse.intercept = lambda sql: "lose" if stop_at in sql else None
+    with pytest.raises(LelyError, match="not known whether the statement ran"):
+        gold.apply(plan)
+    warehouse.intercept = lambda sql: None
+    gold.apply(plan)
+    assert sum("CREATE OR REPLACE" in sql for sql in warehouse.writes) == 1
+
+
 def test_a_new_query_never_takes_a_mask_off_a_materialized_view(gold, warehouse):
     totals(gold)
     gold.apply()

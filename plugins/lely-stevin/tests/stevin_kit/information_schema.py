@@ -109,11 +109,11 @@ def _add_definition(unity, securable, name, rows):
 
 def _add_function(function, name, rows):
     is_table, is_sql = isinstance(function.returns, list), function.language == "SQL"
-    returned = "TABLE_TYPE" if is_table else function.returns.name.upper()
+    returned = "TABLE" if is_table else function.returns.name.upper()
     rows["routines"].append(
         (
             *(*name, *name, "FUNCTION", "SQL" if is_sql else "EXTERNAL", function.body, returned),
-            *(returned if is_table else str(function.returns), function.owner, function.comment),
+            *(None if is_table else str(function.returns), function.owner, function.comment),
             None if is_sql else function.language.title(),
             *(str(function.deterministic).lower(), function.data_access),
         )

@@ -2,6 +2,7 @@
 
 `L/x` is docs.databricks.com/aws/en/sql/language-manual/x. "delta-engine" is the live tests of
 github.com/Tomoscorbin/delta-engine. "Seen" is an error that a real workspace or Spark gave.
+Where a source gives only the refusal, the name of its error class is made up.
 """
 
 from stevin_kit.securables import walk

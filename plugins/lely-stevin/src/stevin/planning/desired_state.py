@@ -10,7 +10,7 @@ from stevin.model import state
 from stevin.model.evolution import in_order
 from stevin.model.kinds import KINDS
 from stevin.model.plans import Aspect, Change, Settings
-from stevin.model.properties import spelled_like
+from stevin.model.properties import is_users, spelled_like
 from stevin.model.relations import (
     NO_ROW_FILTER,
     Check,
@@ -325,7 +325,9 @@ def left_alone(spec: Relation, whole: Relation) -> tuple[str, ...]:
     found += [
         f"property {key}"
         for key in properties_of(whole)
-        if key not in properties_of(spec) and not key.startswith((state.MARKS, "delta."))
+        if key not in properties_of(spec)
+        and is_users(key)
+        and not key.startswith((state.MARKS, "delta."))
     ]
     if isinstance(spec, Table) and isinstance(whole, Table) and not spec.governed:
         found += [
@@ -334,8 +336,12 @@ def left_alone(spec: Relation, whole: Relation) -> tuple[str, ...]:
             if not any(c.name.lower() == s.name.lower() or same_key(c, s) for s in spec.constraints)
         ]
         found += ["row filter"] if whole.row_filter and not spec.row_filter else []
-        found += [f"column {column.name}" for column in whole.columns[len(spec.columns) :]]
-        for said, column in zip(spec.columns, whole.columns, strict=False):
+        listed = by_name(spec.columns)
+        for column in whole.columns:
+            said = listed.get(column.name.lower(), Column(column.name, column.type))
+            if column.name.lower() not in listed and spec.kind == "table":
+                found.append(f"column {column.name}")
+                continue
             found += [f"mask on {column.name}"] if column.mask and not said.mask else []
             found += [f"tag {k} on {column.name}" for k in column.tags if k not in said.tags]
     return tuple(found)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from lely.toolkit import http
-from stevin.backends.databricks.bulk_rows import BulkRows, referenced_key
+from stevin.backends.databricks.bulk_rows import BulkRows, referenced_key, returns_table
 from stevin.backends.databricks.listed_tables import is_pipeline_storage
 from stevin.backends.databricks.rest import UnityCatalog
 from stevin.backends.protocol import schemas_of
@@ -67,7 +67,7 @@ _VIEWS = {
         "routine_schema",
         "routine_name",
         "routine_type, routine_body, routine_definition, full_data_type, routine_owner, comment, "
-        "external_language, is_deterministic, sql_data_access",
+        "data_type, external_language, is_deterministic, sql_data_access",
     ),
     "parameters": _View(
         "specific_schema",
@@ -233,5 +233,5 @@ class BulkRead:
         return {
             name.rpartition(".")[0]
             for name, (row, *_) in self.rows.rows["routines"].items()
-            if (row["full_data_type"] or "(").upper().startswith(("TABLE", "("))
+            if returns_table(row)
         }

@@ -125,6 +125,8 @@ class BulkRows:
                 )
                 for c in _by_position(self.rows["routine_columns"].get(name, []))
             ]
+            if returns_table(row) and not columns:
+                raise ValueError("the columns that it returns are not listed")
             returns = Struct(columns) if columns else parse_type(row["full_data_type"] or "")
         except ValueError as error:
             return _live(function, f"its signature cannot be read ({error})")
@@ -171,6 +173,10 @@ class BulkRows:
 def _live(relation: Relation, unmodelled: str | None = None) -> Live:
     reasons = (unmodelled,) if unmodelled else ()
     return Live(relation, Facts(exists=True, kind=relation.kind, unmodelled=reasons))
+
+
+def returns_table(routine: Mapping[str, Any]) -> bool:
+    return (routine["data_type"] or "").startswith("TABLE")
 
 
 def referenced_key(link: Mapping[str, Any]) -> str:
