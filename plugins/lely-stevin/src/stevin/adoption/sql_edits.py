@@ -14,11 +14,12 @@ from stevin.model.types import by_name
 from stevin.specs.reading import LoadedSpec, sql_script
 from stevin.specs.variables import VARIABLE, expanded
 from stevin.specs.yaml_writer import Spelling
-from stevin.sql import ddl
 from stevin.sql.ddl.amendments import read_amendment
-from stevin.sql.ddl.constraints import KEY_STARTS
+from stevin.sql.ddl.constraints import KEY_STARTS, read_constraint
+from stevin.sql.ddl.create import read_create, read_head
 from stevin.sql.ddl.names import with_full_names
 from stevin.sql.ddl.scripts import Definitions, Source
+from stevin.sql.ddl.tables import read_entry
 from stevin.sql.dialects.clauses import column_sql, row_filter_sql
 from stevin.sql.dialects.databricks import DATABRICKS
 
@@ -38,7 +39,7 @@ def edited_sql(
     create, *later = spec.sources
     if create.script.text != expanded(source, variables, []):
         raise ValueError("its file is a notebook with %sql cells, so edit it by hand")
-    spelling, written = Spelling.of(new.name, variables), ddl.read_create(create.cursor())
+    spelling, written = Spelling.of(new.name, variables), read_create(create.cursor())
     old = with_full_names(written, create.namespace)
     for field in {"query", "body"}.intersection(old.__struct_fields__):
         old = replace(old, **{field: getattr(spec.relation, field)})  # as completed
@@ -82,7 +83,7 @@ def _with_edits(
 
 
 def _in_create(cursor: Cursor, old: Relation, new: Relation) -> Iterator[_Edit]:
-    ddl.read_head(cursor)
+    read_head(cursor)
     if isinstance(old, Table) and isinstance(new, Table) and new.kind == "table":
         yield from _in_brackets(cursor, new)
         options = DATABRICKS.table_options(replace(new, constraints=()))
@@ -94,7 +95,7 @@ def _in_create(cursor: Cursor, old: Relation, new: Relation) -> Iterator[_Edit]:
     elif isinstance(new, Table | View | Function) and DATABRICKS.create(old) != DATABRICKS.create(
         new
     ):
-        ddl.read_head(fresh := Cursor(DATABRICKS.create(new)))
+        read_head(fresh := Cursor(DATABRICKS.create(new)))
         yield _rest(cursor, fresh.text[fresh.done_up_to :])
     elif old.comment != new.comment:
         while not (cursor.done or cursor.sees("COMMENT")):
@@ -126,7 +127,7 @@ def _in_brackets(cursor: Cursor, new: Table) -> Iterator[_Edit]:
     while comma is None or cursor.accept(","):
         start = cursor.next.start
         constraints: list[Constraint] = []
-        column = ddl.read_entry(cursor, constraints)
+        column = read_entry(cursor, constraints)
         end, holds = cursor.done_up_to, all(it in new.constraints for it in constraints)
         wanted = column and missing.pop(column.name.lower(), None)
         stays = bool(wanted) if column else holds
@@ -159,7 +160,7 @@ def _still_holds(source: Source, new: Relation) -> bool:
     amendment = read_amendment(cursor, source.namespace)
     if any(map(cursor.sees, ("ADD CONSTRAINT", *(f"ADD {start}" for start in KEY_STARTS)))):
         cursor.take()
-        added = Table(name=new.name, constraints=(ddl.read_constraint(cursor),))
+        added = Table(name=new.name, constraints=(read_constraint(cursor),))
         (constraint,) = with_full_names(added, source.namespace).constraints
         return constraint in getattr(new, "constraints", ())
     # These are the table's history, which a target that lags still needs.

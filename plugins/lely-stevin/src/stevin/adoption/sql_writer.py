@@ -6,7 +6,7 @@ from stevin.model import operations as op
 from stevin.model.relations import Relation
 from stevin.planning import differ
 from stevin.specs.yaml_writer import Spelling
-from stevin.sql import ddl
+from stevin.sql.ddl.scripts import read_object
 from stevin.sql.dialects.databricks import DATABRICKS
 
 #: What a SQL spec can say after its CREATE.
@@ -22,7 +22,7 @@ def sql_can_say(relation: Relation) -> bool:
 def sql_text(relation: Relation, spelling: Spelling) -> str:
     bare = replace(relation, constraints=()) if relation.kind == "table" else relation
     script = f"{DATABRICKS.create(bare)};\n"
-    text = spelling.sql(script + amendments(relation, ddl.read_object(script)))
+    text = spelling.sql(script + amendments(relation, read_object(script)))
     if relation.kind == "schema" and spelling.variable:  # its name has only two parts
         return text.replace(f" `{spelling.catalog}`.", f" `{spelling.name(spelling.catalog)}`.")
     return text

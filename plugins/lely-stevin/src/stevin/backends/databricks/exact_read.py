@@ -18,7 +18,7 @@ from stevin.model.relations import Check, Key, MaterializedView, PrimaryKey, Tab
 from stevin.model.sqltext import Cursor, full_name, literal, trimmed
 from stevin.model.state import Live, own_properties
 from stevin.model.types import walk
-from stevin.sql import ddl
+from stevin.sql.ddl.create import read_create
 from stevin.sql.ddl.views import parse_schedule
 
 #: What SHOW prints for a property whose key or value has a word such as `url` or `token` in it.
@@ -146,7 +146,7 @@ def _with_escapes(statement: str, texts: Iterable[str | None]) -> str:
 
 def _read_to_the_end(statement: str) -> Table:
     cursor = Cursor(statement)
-    table = ddl.read_create(cursor)
+    table = read_create(cursor)
     cursor.end()
     if not isinstance(table, Table):
         raise ValueError(f"it is shown as a {table.kind}")
