@@ -71,19 +71,16 @@ def test_a_lost_connection_is_named_and_the_next_apply_goes_on(on_spark, project
 
     relay.open()
     on_spark.table(column("id", "int"), location=str(on_spark.root / "data"))
-    assert "CLEAR pending work" in project.run("stevin", "apply", "--yes").out
+    assert "Applied 1 step" in project.run("stevin", "apply", "--yes").out
     relay.cut()
 
 
-def test_a_stream_that_ends_early_is_not_taken_for_success(on_spark, monkeypatch):
-    from pyspark.sql.connect.dataframe import DataFrame
-
-    monkeypatch.setattr(session, "_is_python_client", lambda spark: False)
+def test_another_client_is_not_trusted_with_a_long_statement(on_spark, monkeypatch):
+    monkeypatch.setattr(session, "STREAM_SECONDS", 0)
     assert on_spark.backend.engine.read("SELECT 1 AS n") == [{"n": 1}]
-    with monkeypatch.context() as patch:
-        patch.setattr(DataFrame, "collect", lambda frame: [])
-        with pytest.raises(BackendError, match="stopped waiting for a long statement"):
-            on_spark.backend.engine.write("SELECT 1")
+    monkeypatch.setattr(session, "_is_python_client", lambda spark: False)
+    with pytest.raises(BackendError, match="stopped waiting for a long statement"):
+        on_spark.backend.engine.write("SELECT 1")
 
 
 def test_the_tutorial_runs(project, spark_address, spark_schema):

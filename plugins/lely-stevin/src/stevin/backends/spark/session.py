@@ -20,7 +20,7 @@ from lely.errors import LelyError
 from stevin.backends.spark.address import Address
 from stevin.backends.sql.engine import Rows, StatementFailed
 from stevin.errors import BackendError
-from stevin.model.sqltext import literal
+from stevin.model.sqltext import literal, tokens
 
 T = TypeVar("T")
 
@@ -47,13 +47,15 @@ SETTINGS = {
 QUIET_SECONDS = 2.0
 #: How long the server may leave that question, or a request to cancel, unanswered.
 ANSWER_SECONDS = 60.0
+#: A server ends each stream after two minutes, and expects the client to attach again.
+#: pyspark-client-rust 4.2 reports success instead, so only Apache's Python client is trusted then.
+STREAM_SECONDS = 110.0
 
 #: Clients differ in the Python values that they make of rows. JSON from the server is the same.
 _AS_JSON = (
     "to_json(struct(*), map('ignoreNullFields', 'false', "
     "'timestampFormat', \"yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX\"))"
 )
-_END = "end of the result"
 _ERROR_CLASS = re.compile(r"\[([A-Z][A-Z0-9_.]{5,})\](?: \[\1\])?")
 #: These only wrap the error that says what went wrong.
 _WRAPPERS = ("TASK_WRITE_FAILED", "WRITE_JOB_FAILED")
@@ -81,45 +83,21 @@ class Session:
 
     def collect(self, query: Callable[[Any], Any]) -> Rows:
         """The rows of the DataFrame that `query` makes from the session."""
-
-        def fetch(spark: Any) -> list[Any] | None:
-            frame = query(spark).selectExpr(_AS_JSON)
-            if _is_python_client(spark):
-                return list(frame.collect())
-            rows = frame.union(spark.sql(f"SELECT '{_END}'")).collect()
-            return list(rows[:-1]) if rows and rows[-1][0] == _END else None
-
-        return [json.loads(row[0], parse_float=Decimal) for row in self._to_the_end(fetch)]
+        rows = self.call(lambda spark: query(spark).selectExpr(_AS_JSON).collect())
+        return [json.loads(row[0], parse_float=Decimal) for row in rows]
 
     def write(self, sql: str) -> None:
-        def run(spark: Any) -> list[Any] | None:
-            frame = spark.sql(sql)
-            if _is_python_client(spark):
-                return list(frame.collect())
-            return frame.selectExpr("count(*)").collect() or None
-
-        self._to_the_end(run)
+        # Some clients send nothing until rows are asked for.
+        self.call(lambda spark: spark.sql(sql).collect())
 
     def run_hook(self, sql: str) -> None:
         """It may be a query, which is then worked out in full while its rows stay on the server."""
-        # A plain count would leave out the columns, and so any assert_true in them.
-        summary = "max(length(to_json(struct(0, *))))"
-        self._to_the_end(lambda spark: spark.sql(sql).selectExpr(summary).collect() or None)
-
-    def _to_the_end(self, fetch: Callable[[Any], list[Any] | None]) -> list[Any]:
-        """`fetch` gives None if the last row that it expects did not come.
-
-        A server ends each stream after two minutes, and expects the client to attach again.
-        pyspark-client-rust 4.2 takes that for success. So with any client but Apache's Python one,
-        a last row has to prove that the statement ended.
-        """
-        if (rows := self.call(fetch)) is None:
-            self.call(lambda spark: spark.interruptAll())
-            raise BackendError(
-                "this Spark client stopped waiting for a long statement, which was then cancelled",
-                suggestion="Install pyspark-client in its place, and apply again.",
-            )
-        return rows
+        if tokens(sql)[0].text.upper() in ("SELECT", "WITH", "VALUES", "TABLE", "FROM", "("):
+            # A plain count would leave out the columns, and so any assert_true in them.
+            summary = "max(length(to_json(struct(0, *))))"
+            self.call(lambda spark: spark.sql(sql).selectExpr(summary).collect())
+        else:
+            self.write(sql)
 
     def write_all(self, statements: Sequence[str]) -> None:
         """As one script where the server has scripts, so that it finishes even if we die."""
@@ -147,7 +125,16 @@ class Session:
                 self._connect(cancelled)
         if self._lost:
             raise self._lost
-        return self._watched(self._spark, work, cancelled)
+        started = time.monotonic()
+        result = self._watched(self._spark, work, cancelled)
+        if time.monotonic() - started > STREAM_SECONDS and not _is_python_client(self._spark):
+            self._watched(self._spark, lambda spark: spark.interruptAll(), cancelled)
+            raise BackendError(
+                "this Spark client may have stopped waiting for a long statement, "
+                "which is cancelled if it still ran",
+                suggestion="Install pyspark-client in its place, and apply again.",
+            )
+        return result
 
     def _connect(self, cancelled: threading.Event) -> None:
         if reason := _unreachable(self.address):
