@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the commands' own help and the steps' own options."""
+"""Writes the generated pages of the docs: commands and steps, error codes, and signatures."""
 
 import os
 import re
@@ -6,6 +6,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from error_codes import errors_page
+from signatures import python_page
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 
@@ -40,5 +43,12 @@ def reference():
     return "\n\n".join(parts) + "\n"
 
 
+PAGES = {
+    PAGE: reference,
+    PAGE.parent / "reference" / "errors.md": errors_page,
+    PAGE.parent / "reference" / "python.md": python_page,
+}
+
 if __name__ == "__main__":
-    PAGE.write_text(reference(), encoding="utf-8")
+    for page, text in PAGES.items():
+        page.write_text(text(), encoding="utf-8")

@@ -1,9 +1,11 @@
 import re
 from pathlib import Path
 
+import error_codes
 import pytest
 import reference
 import yaml
+from lely_kit.guides import follow
 from lely_kit.projects import configure, run
 
 REPOSITORY = Path(__file__).parent.parent
@@ -20,8 +22,13 @@ def blocks(page, language):
 
 
 @pytest.mark.pinned
-def test_the_reference_is_current():
-    assert reference.PAGE.read_text(encoding="utf-8") == reference.reference(), "tox -e reference"
+@pytest.mark.parametrize("page", reference.PAGES, ids=lambda page: page.name)
+def test_the_reference_is_current(page):
+    assert page.read_text(encoding="utf-8") == reference.PAGES[page](), "tox -e reference"
+
+
+def test_every_error_code_has_its_meaning():
+    assert error_codes.codes_in_source() == error_codes.MEANINGS.keys()
 
 
 def test_links_lead_somewhere_and_the_readme_lists_each_topic():
@@ -47,22 +54,33 @@ def test_the_readme_s_change_of_a_table(project):
     assert printed.endswith("Plan: no changes\n")
 
 
-def test_the_guide_s_step(project):
-    project.write("ops/marker.py", blocks("docs/steps.md", "python")[0])
-    project.write("lely.yml", blocks("docs/steps.md", "yaml")[0])
-    project.lely("apply", "-t", "dev", "--yes")
-    assert project.has("deployed")
+@pytest.mark.parametrize(
+    "page",
+    ["tutorials/ci", "guides/monorepo", "guides/preview-environments", "guides/write-a-step"],
+)
+def test_a_guide_works_as_written(project, page):
+    for role in ("AUTHOR", "COMMITTER"):
+        project.env |= {f"GIT_{role}_NAME": "Test", f"GIT_{role}_EMAIL": "test@example.com"}
+    follow(f"{page}.md", project)
 
 
-def test_the_guide_s_test(project):
-    step, test = blocks("docs/steps.md", "python")
-    project.write("ops/marker.py", step)
-    project.write("test_marker.py", test)
-    assert "1 passed" in project.run("python", "-m", "pytest").out
+def test_the_preview_example_is_the_guide_s():
+    for block in blocks("docs/guides/preview-environments.md", "yaml")[:3]:
+        name, _, text = block.removeprefix("# ").partition("\n")
+        assert (REPOSITORY / "docs/examples/preview" / name).read_text() == text
+
+
+@pytest.mark.servers
+def test_the_examples_pass_mypy_strict(project):
+    step, test = blocks("docs/guides/write-a-step.md", "python")
+    policy, restorable = blocks("docs/hooks.md", "python")
+    for name, text in {"marker": step, "test": test, "policy": policy, "more": restorable}.items():
+        project.write(f"{name}.py", text)
+    project.run("mypy", "--strict", ".", *REPOSITORY.glob("docs/examples/*/*.py"))
 
 
 def test_the_hooks_page_s_step_is_restored(project):
-    project.write("ops/marker.py", blocks("docs/steps.md", "python")[0])
+    project.write("ops/marker.py", blocks("docs/guides/write-a-step.md", "python")[0])
     project.write("ops/restorable.py", blocks("docs/hooks.md", "python")[1])
     uses = "./ops/restorable.py:RestorableMarker"
     configure(project, {"name": "marker", "uses": uses, "with": {"path": "deployed"}})
@@ -74,10 +92,13 @@ def test_the_config_page_s_project_with_the_hooks_page_s_policy(project):
     project.lely("init")
     project.write("ops/policy.py", blocks("docs/hooks.md", "python")[0])
     project.write("lely.yml", blocks("docs/config.md", "yaml")[0])
-    assert (
-        "tables │ starting"
-        in project.lely("apply", "-t", "local", "--yes", env={"GIT_SHA": "1"}).err
-    )
+    project.write("smoke.sh", '#!/bin/sh\necho "$@"')
+    project.edit("lely.yml", "targets: prod", "targets: local")
+    project.lely("plan", "-t", "local", "-o", "plan.json", env={"GIT_SHA": "before-the-merge"})
+    env = {"GIT_SHA": "merged", "SMOKE_TOKEN": "dummy-token"}
+    printed = project.lely("apply", "plan.json", "--yes", "--allow-waiting", "smoke", env=env).err
+    assert "tables │ starting" in printed
+    assert "smoke │ small merged" in printed
 
 
 def test_the_api_example(project):
