@@ -197,6 +197,41 @@ def test_any_other_value_is_refused(other):
         approval.check_inputs(step_with(inputs=(then,)), [now])
 
 
+def test_equal_values_that_came_through_a_file_are_accepted():
+    def read(value):
+        return json.loads(json.dumps(value))
+
+    approval.check_purpose(plan_with(target="dev"), read("apply"), read("dev"))
+    taken = Input("", "a.b", True, "text")
+    approval.check_inputs(step_with(inputs=(taken,)), [taken])
+    approval.check_last_run(plan_with(), None, "source")
+    last = LastRun(id="run", source="source", commit=None, steps={}, extensions=(), outputs={})
+    approval.check_last_run(plan_with(after_run=read("run")), last, "another source")
+    approval.check_last_run(plan_with(after_run="earlier"), last, read("source"))
+    approval.check_branch("main", [])
+    with raises("superseded", "a later commit on 'main' has changed lely.yml"):
+        approval.check_branch("main", ["lely.yml"])
+
+
+@pytest.mark.parametrize("other", ["a", "z"])
+def test_a_plan_is_held_to_its_steps_and_to_code_that_appears(project, other):
+    configure(project, run("m", "true"))
+    plan, loaded = api.plan("dev"), api.validate()
+    for fields in ({"name": other}, {"uses": other}, {"made_from": other.replace("a", "0")}):
+        step = msgspec.structs.replace(plan.steps[0], **fields)
+        with raises("stale-plan", "the plan has the steps" if "name" in fields else "config of m"):
+            approval.check_project(msgspec.structs.replace(plan, steps=(step,)), loaded)
+    with raises("stale-plan", "new.sh"):
+        approval.check_new_code(plan, {"new.sh": "digest"})
+    approval.check_new_code(plan_with(code=None), {"new.sh": "digest"})
+
+
+def test_consent_for_a_step_that_is_not_there_is_a_usage_error():
+    approval.Consent(patterns=["s:key"]).check_names(["s"])
+    with raises("usage", "--allow: there is no step 't'"):
+        approval.Consent(patterns=["t:s"]).check_names(["s"])
+
+
 def test_an_input_must_still_be_known_and_of_its_type():
     known = Input("", "a.b", True, 1)
     for now in ([], [Input("", "a.b", False, None)]):

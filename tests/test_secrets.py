@@ -313,3 +313,19 @@ def test_an_output_that_holds_a_common_word_by_chance_stays_plain(project):
     assert result["steps"][0]["outputs"]["url"] == {"$secret": True}
     assert live(project) == {"a/f": "domain.example"}
     project.lely("output", "-t", "dev", "s.url", code=1, error="is a secret")
+
+
+def test_rows_of_quotes_and_backslashes_are_masked_and_a_near_miss_ends(project):
+    script = r"""
+    import html, json, shlex, urllib.parse
+    from lely.toolkit.masking import mask, register
+
+    for row in ("\\", "'", '"', "\\\n", "\\'\"", "\x01", "%25", "&amp;", "é"):
+        secret = f"Zx9{row * 40}Qy8"
+        register(secret)
+        for spell in (str, repr, json.dumps, shlex.quote, html.escape, urllib.parse.quote):
+            text = spell(secret)
+            assert "Zx9" not in mask(text) and "Qy8" not in mask(text), text
+            mask(text.replace("Qy8", "other Qy8"))
+    """
+    project.run("python", project.write("rows.py", script))

@@ -70,6 +70,12 @@ def test_a_mistake_is_an_error(project, top, words):
         api.plan("dev")
 
 
+def test_validate_finds_variables_that_refer_to_each_other(project):
+    configure(project, files("a"), vars={"a": "${var.b}", "b": "${var.a}"})
+    with raises("config", "refers to itself"):
+        api.validate()
+
+
 def test_variables_that_double_each_other_are_refused_quickly(project):
     doubling = {f"v{n}": f"${{var.v{n + 1}}}" * 4 for n in range(25)} | {"v25": "x"}
     configure(project, files("a"), vars=doubling)

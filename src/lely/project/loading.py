@@ -17,8 +17,9 @@ from lely.project.modules import forget_files
 from lely.project.options import OptionReader, config_hash
 from lely.project.provider import Provider
 from lely.project.references import Declarations, Reference, fill, pending
+from lely.project.targets import TargetSettings
 from lely.toolkit.documents import Located, Node
-from lely.toolkit.targets import matches
+from lely.toolkit.targets import is_glob, matches
 
 T = TypeVar("T")
 
@@ -120,6 +121,9 @@ def load_project(config: Path | str | None = None) -> Project:
 def check_files(project: Project) -> None:
     """Let each step check the files that its options name. A plan reads them anyway."""
     problems = []
+    for name in project.config.targets or ["any"]:
+        if not is_glob(name):
+            TargetSettings(project.config, name)  # raises if its variables refer to each other
     for step in project.steps:
         if step.provider.has("lely_validate"):
             try:

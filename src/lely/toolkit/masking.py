@@ -42,7 +42,9 @@ def register(secret: str) -> None:
         return
     lines = {line.strip() for line in secret.splitlines() if any(map(str.isalnum, line))}
     for text in {secret, secret.strip(), *lines}:
-        _spellings.append(_in_any_escapes(text))
+        _spellings.append(_Spelling(text))
+        if not (text.isascii() and text.isalnum()):
+            _spellings.append(_in_any_escapes(text))
     for text in {secret, secret.strip()}:
         _register_base64(text.encode(errors="backslashreplace"))
     _secrets.update((secret, secret.strip()))
@@ -62,7 +64,11 @@ def register_credential(value: str | None) -> None:
 def _in_any_escapes(text: str) -> _Spelling:
     """Encoders leave letters and digits alone, and each escapes its own choice of the rest."""
     anchor = max(re.findall("[A-Za-z0-9]*", text), key=len)
-    return _Spelling(text) if anchor == text else _Spelling(anchor, "".join(map(_escapes, text)))
+    # Escaping multiplies quotes and backslashes. A row of them is matched whole and never given
+    # back, or a text that nearly matches would take exponential time.
+    rows = re.findall(r"""\\+|'+|"+|.""", text, re.S)
+    pattern = "".join(_escapes(row[0]) + ("++" if row[0] in "\\'\"" else "") for row in rows)
+    return _Spelling(anchor, pattern)
 
 
 @cache
@@ -73,19 +79,22 @@ def _escapes(char: str) -> str:
     code, utf8 = ord(char), char.encode(errors="surrogatepass")
     name = "apos" if char == "'" else codepoint2name.get(code)
     entities = [f"#0*{code}", f"#x0*{code:x}", name]
+    as_json = json.dumps(char)[1:-1]
+    slash = r"\\{0,16}+(?<=\\)"  # the secret's own backslashes may have taken it already
     by_number = [
         "".join(f"%(?:25)?{byte:02x}" for byte in utf8),
-        "".join(rf"\\{{1,8}}x{byte:02x}" for byte in utf8),
-        "".join(rf"\\{{1,8}}{byte:03o}" for byte in utf8),
-        rf"\\{{1,8}}(?:x{code:02x}|u{code:04x}|U{code:08x})",
+        "".join(f"{slash}x{byte:02x}" for byte in utf8),
+        "".join(f"{slash}{byte:03o}" for byte in utf8),
+        f"{slash}(?:x{code:02x}|u{code:04x}|U{code:08x})",
         f"&(?:amp;)?(?:{'|'.join(filter(None, entities))});",
     ]
-    as_json = json.dumps(char)[1:-1]
-    others = {"'": ["'\\''", "'\"'\"'", "''"], '"': ['""'], " ": ["+"]}.get(char, [])
-    escaped = [re.escape(other) for other in others] + [rf"\\{{0,7}}{re.escape(char)}"]
-    if as_json.startswith("\\"):
-        escaped.insert(0, rf"\\{{0,7}}{re.escape(as_json)}")
-    return f"(?:(?i:{'|'.join(by_number)})|{'|'.join(escaped)})"
+    by_name = {"'": [r"'\\''", "'\"'\"'"], " ": [r"\+"]}.get(char, [])
+    if as_json.startswith("\\") and char not in '\\"':
+        by_name.append(slash + re.escape(as_json[1:]))
+    itself = re.escape(char) if char == "\\" else rf"\\{{0,16}}+{re.escape(char)}"
+    pattern = f"(?i:{'|'.join(by_number)})|{'|'.join([*by_name, itself])}"
+    # Only `%` and `&` can be the start of their own escape, and so need a second try.
+    return f"(?:{pattern})" if char in "%&" else f"(?>{pattern})"
 
 
 def _register_base64(raw: bytes) -> None:
