@@ -30,11 +30,11 @@ from stevin.backends.protocol import Backend, Run, RunRecord, StepRecord
 from stevin.backends.registry import Caller, kind_of, open_backend
 from stevin.errors import StalePlan
 from stevin.model.plans import Plan, Settings
+from stevin.model.readers import Reader
 from stevin.model.relations import Ref, Relation, Table, View
 from stevin.model.state import Snapshot
 from stevin.planning import planner
 from stevin.planning.impact.checks import view_faults
-from stevin.planning.impact.readers import Reader
 from stevin.planning.overlays import Overlaid, with_refusals
 from stevin.planning.plan_files import plan_from_json, plan_to_json
 from stevin.planning.planner import absent
