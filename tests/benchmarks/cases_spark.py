@@ -104,7 +104,9 @@ def rewrite(folder):
         fill = f"INSERT INTO {table} SELECT {values} FROM range(0, {rows}, 1, 8)"
         write_spec("string", "string", f"hooks: {{after: '{fill}'}}")
         stevin(folder, "apply", "--yes").run()
-        executors = HOME.glob(f"data-{address.rpartition(':')[2]}/spark-home/work/*/*")
-        assert len(list(executors)) == 2
+        data = HOME / f"data-{address.rpartition(':')[2]}"
+        assert len(list(data.glob("spark-home/work/*/*"))) == 2, "one folder for each executor"
+        insert = data / f"warehouse/sales.db/big/_delta_log/{1:020}.json"
+        assert f'"numOutputRows":"{rows}"' in insert.read_text()
         write_spec("int", "decimal(18,2)")
         yield [stevin(folder, "apply", "--yes", work=was_rewritten)]

@@ -49,11 +49,10 @@ def test_ctrl_c_cancels_the_statement(on_spark, project, client):
     with project.start("stevin", "apply", "--yes") as run:
         wait_until(has_begun, run)
         run.send_signal(signal.SIGINT)
-        _, errors = run.communicate(timeout=120)
+        # The command ends this soon only once the server has ended the statement.
+        _, errors = run.communicate(timeout=session.ANSWER_SECONDS - 5)
     assert (run.returncode, errors.splitlines()[-1]) == (130, "error: interrupted by SIGINT")
     assert on_spark.rows() == []
-    # A task closes its file only when it ends.
-    wait_until(lambda: all(f.stat().st_size for f in (on_spark.root / "data").glob("*.parquet")))
 
 
 def test_a_lost_connection_is_named_and_the_next_apply_goes_on(on_spark, project, client):
