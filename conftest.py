@@ -16,8 +16,7 @@ from lely_kit import crashes
 CLOUD = ("DATABRICKS_", "ARM_", "AZURE_", "GOOGLE_", "AWS_", "GITHUB_", "GH_", "BUNDLE_", "GIT_")
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "crashes: provokes an internal error, or a bug in a step")
+def pytest_configure():
     crashes.watch_this_process()
 
 

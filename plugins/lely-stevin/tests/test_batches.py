@@ -1,13 +1,12 @@
 """A whole Arrow batch gives what its rows give, one by one."""
 
-import os
 from dataclasses import replace
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
 from stevin_kit import samples
-from stevin_kit.samples import COLUMNS, outcome
+from stevin_kit.samples import COLUMNS, SEED, outcome
 
 from stevin.backends.lakehouse.evaluator.arrow_casts import arrow_type
 from stevin.backends.lakehouse.evaluator.batches import as_rows, evaluate
@@ -15,8 +14,6 @@ from stevin.backends.lakehouse.evaluator.compiler import Compiler
 from stevin.backends.lakehouse.evaluator.values import BadValue, Unsupported
 from stevin.model import Column, parse_type
 from stevin.sql.conversions import converted, lost, unless
-
-SEED = int(os.environ.get("SEED", 0))
 
 
 def differences(text, batch):

@@ -1,12 +1,9 @@
-"""Spark judges the row evaluator. `SEED=N` draws other expressions and rows."""
-
-import os
+"""Spark judges the row evaluator."""
 
 import pytest
 from stevin_kit import expressions, samples
 from stevin_kit.judging import answers, differences
-
-SEED = int(os.environ.get("SEED", 0))
+from stevin_kit.samples import SEED
 
 
 def test_every_cast(spark):

@@ -1,7 +1,6 @@
 """A CHECK or a generated column goes into the log only if deltalake gives it Spark's meaning."""
 
 import json
-import os
 import re
 
 import pyarrow as pa
@@ -10,13 +9,12 @@ from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import DeltaError
 from stevin_kit import samples
 from stevin_kit.judging import answers, frame_of
-from stevin_kit.samples import COLUMNS
+from stevin_kit.samples import COLUMNS, SEED
 
 from stevin.backends.lakehouse.evaluator.batches import as_rows
 from stevin.backends.lakehouse.evaluator.portable import same_in_deltalake
 from stevin.model import parse_type
 
-SEED = int(os.environ.get("SEED", 0))
 BATCH = samples.batch(SEED)
 
 CHECKS = """

@@ -1,8 +1,8 @@
 """The test tables of delta-io/delta and delta-io/delta-rs, through import, add, retype and rename.
 
 Each edit is refused at plan, or ends with the expected rows. deltalake reads every table that it
-can. Spark, which takes seconds for each, reads the others and one in eight. `SEED=N` picks another
-eighth, and `ON_SPARK=all` takes them all.
+can. Spark, which takes seconds for each, reads the others and one in eight.
+LELY_TEST_SEED picks another eighth, and LELY_TEST_PUBLIC=all takes them all.
 """
 
 import os
@@ -17,10 +17,10 @@ import pytest
 from deltalake import DeltaTable, QueryBuilder
 from deltalake.exceptions import DeltaError
 from stevin_kit.migrating import Imported, contents
+from stevin_kit.samples import SEED
 
 from stevin.model.sqltext import quote
 
-SEED = int(os.environ.get("SEED", 0))
 ARCHIVE = Path(__file__).parents[5] / "shared" / "data" / "delta-tables.tar.xz"
 #: The refusals that these tables have earned. Any other would let the test pass by doing nothing.
 REASONS = re.compile(
@@ -90,7 +90,7 @@ def test_a_public_table_ends_right_or_is_refused_at_plan(spark, local, originals
         wanted = None
     else:
         assert read_by_deltalake(local.folder(), ["*"]) == wanted, original.name
-    if not wanted or number % 8 == SEED % 8 or os.environ.get("ON_SPARK") == "all":
+    if not wanted or number % 8 == SEED % 8 or os.environ.get("LELY_TEST_PUBLIC") == "all":
         before, after = (
             spark.read.format("delta").load(str(f)) for f in (original, local.folder())
         )

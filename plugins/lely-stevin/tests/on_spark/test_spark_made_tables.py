@@ -1,17 +1,17 @@
 """Spark makes a table, stevin migrates it on the lakehouse, and Spark reads the expected rows.
 
 Each table has every scalar type. Its nested types, partition columns, features, rows and edits are
-drawn. `SEED=N` draws other tables.
+drawn.
 """
 
-import os
 import random
 from dataclasses import dataclass, field
 
 import pytest
 from stevin_kit.migrating import Imported, contents
+from stevin_kit.samples import SEED
 
-SEED, TABLES, ROWS = int(os.environ.get("SEED", 0)), 10, 8
+TABLES, ROWS = 10, 8
 
 #: Each type's values, as SQL that casts to it.
 SCALARS = {

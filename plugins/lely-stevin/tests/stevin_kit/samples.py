@@ -1,6 +1,7 @@
 """Columns of awkward values, and seeded expressions over them."""
 
 import math
+import os
 import random
 import re
 from datetime import date, datetime
@@ -11,6 +12,8 @@ import pyarrow as pa
 from stevin.backends.lakehouse.evaluator.arrow_casts import arrow_type
 from stevin.backends.lakehouse.evaluator.values import BadValue, Unsupported
 from stevin.model import Column, parse_type
+
+SEED = int(os.environ.get("LELY_TEST_SEED", 0))
 
 
 def _decimals(text):
