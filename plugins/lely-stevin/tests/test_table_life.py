@@ -21,6 +21,7 @@ def refusal(site):
     return step.refusal
 
 
+@pytest.mark.spark
 def test_a_target_that_lags_by_two_renames_follows(site):
     site.table(ID, column("q", "int"), column("s", "struct<x:int>"), name="first")
     site.apply()
@@ -49,6 +50,7 @@ def test_two_former_names_at_once_block_the_plan(local):
     assert "main.s.v is renamed from main.s.u too" in errors(local)[0]
 
 
+@pytest.mark.spark
 def test_a_view_is_renamed(site):
     site.write("v.yml", {"view": "main.s.v", "query": "SELECT 1 AS a", "tags": {"a": "b"}})
     site.apply()
@@ -56,8 +58,13 @@ def test_a_view_is_renamed(site):
     assert [step.title for step in site.apply().ran] == ["RENAME VIEW", "REPLACE VIEW"]
     assert not site.plan().orphaned_tables
     assert "tag a" in site.shown()
-    site.write("v.yml", {"view": "main.o.w", "query": "SELECT 2 AS a", "renamed_from": "s.w"})
-    assert "a view cannot move to another schema" in site.plan().steps[-1].refusal
+
+
+def test_a_view_does_not_move(local):
+    local.write("v.yml", {"view": "main.s.w", "query": "SELECT 2 AS a"})
+    local.apply()
+    local.write("v.yml", {"view": "main.o.w", "query": "SELECT 2 AS a", "renamed_from": "s.w"})
+    assert "a view cannot move to another schema" in local.plan().steps[-1].refusal
 
 
 def test_a_table_moves_to_another_schema(site):
@@ -85,6 +92,7 @@ def test_no_move_leaves_a_policy_behind(remote, warehouse):
     assert "a policy on main.s may protect it" in remote.plan().steps[-1].refusal
 
 
+@pytest.mark.spark
 def test_a_loader_s_columns_stay_through_a_rewrite(site):
     site.table(ID, column("v", "int"), column("s", "struct<a:int,b:int>"), column("more", "string"))
     site.apply()
