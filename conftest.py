@@ -74,6 +74,8 @@ def spark(spark_address):
         from pyspark.sql.connect.session import SparkSession
 
     session = SparkSession.builder.remote(spark_address).create()
+    # On a busy server, the client has waited for ever to reattach to a query that had ended.
+    session.client.disable_reattachable_execute()
     session.conf.set("spark.sql.ansi.enabled", "true")
     session.conf.set("spark.sql.session.timeZone", "UTC")
     # Compiling a query to Java takes longer than running it on a test's few rows.
