@@ -95,7 +95,7 @@ def test_a_lost_membership_is_restored(remote):
 def test_a_lakehouse_says_that_it_has_no_identities(local):
     local.schemas("gold", principals={"users": [ANN]})
     local.apply()
-    assert "a lakehouse has no users or groups" in " ".join(local.plan()["notes"])
+    assert "this back end has no users or groups" in " ".join(local.plan()["notes"])
 
 
 def test_a_new_spelling_deletes_nothing(remote):
