@@ -32,25 +32,26 @@ PATHS = {
     '$.m."c d".v': ["m.c d"],
     "$.m['c d'].v": ["m.c d"],
     "$.m.*.v": ["m.a-b", "m.c d"],
-    '$.m[?(@.n=="c")].v': ["m.c d"],
     "$..v": ["l.0", "l.1", "m.a-b", "m.c d"],
 }
+#: fabric-cicd fails on a filter over a mapping.
+ONLY_OURS = {'$.m[?(@.n=="c")].v': ["m.c d"]}
 
 
 def rule(find, value, **more):
     return {"find_value": find, "replace_value": {"PROD": value}, **more}
 
 
-def write_paths(site):
+def write_paths(site, paths=PATHS):
     rules = []
-    for number, path in enumerate(PATHS):
+    for number, path in enumerate(paths):
         site.item(f"P{number}.DataPipeline", {"pipeline-content.json": DOCUMENT})
         rules.append({"find_key": path, "replace_value": {"_ALL_": 9}, "item_name": f"P{number}"})
     site.parameters(key_value_replace=rules)
 
 
-def check_paths(fabric):
-    for number, (path, expected) in enumerate(PATHS.items()):
+def check_paths(fabric, paths=PATHS):
+    for number, (path, expected) in enumerate(paths.items()):
         sent = json.loads(fabric[f"P{number}.DataPipeline"].text("pipeline-content.json"))
         changed = [f"l.{index}" for index, entry in enumerate(sent["l"]) if entry["v"]]
         changed += [f"m.{key}" for key, entry in sent["m"].items() if entry["v"]]
@@ -58,9 +59,9 @@ def check_paths(fabric):
 
 
 def test_json_paths_are_in_the_dialect_of_jsonpath_ng(site, fabric):
-    write_paths(site)
+    write_paths(site, PATHS | ONLY_OURS)
     site.deploy()
-    check_paths(fabric)
+    check_paths(fabric, PATHS | ONLY_OURS)
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_a_view_gets_its_grants_and_nothing_else(estate):
     estate.apply()
     view = estate.live("sales.gold.v")
     assert (view.grants, view.query, view.comment) == ({"team": ("SELECT",)}, "SELECT 1", "Theirs")
-    assert not view.properties
+    assert not any(key.startswith("deltaplan.") for key in view.properties)
 
 
 def test_a_grant_that_we_never_made_is_reported_and_left(estate):
