@@ -48,8 +48,8 @@ def test_the_readme_s_change_of_a_table(project):
         project.edit("demo/tables/orders.yml", old, new)
     (commands,) = [block for block in blocks("README.md", "sh") if "plan.json" in block]
     printed = project.run("sh", "-ec", commands).out
-    shown = [line for line in blocks("README.md", "text")[0].splitlines() if line.startswith("  ")]
-    assert set(shown) <= set(printed.splitlines())
+    size = re.compile(r"[\d.]+ kB")  # it depends on pyarrow's version
+    assert size.sub("", blocks("README.md", "text")[0]) in size.sub("", printed)
     assert len(re.findall(r"^100 +1 +10 +3 +13.50", printed, re.M)) == 2
     assert printed.endswith("Plan: no changes\n")
 

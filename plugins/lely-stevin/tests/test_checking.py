@@ -85,12 +85,12 @@ def test_ui_serves_the_plan_and_nothing_else(local, project):
         with connection.getresponse() as answer:
             return answer.status, answer.read().decode()
 
-    local.table(ID, comment="<script>")
+    local.table(ID, comment="<img>")
     with project.start("stevin", "ui", "--no-open", stdout=subprocess.PIPE) as server:
         try:
             address = server.stdout.readline().strip().removeprefix("http://").rstrip("/")
             status, page = ask("GET", "/")
-            assert (status, "main.s.t" in page, "<script>" in page) == (200, True, False)
+            assert (status, "main.s.t" in page, "<img>" in page) == (200, True, False)
             others = ask("GET", "/stevin.yml"), ask("POST", "/"), ask("GET", "/", Host="other.test")
             assert [status for status, _ in others] == [404, 501, 403]
         finally:
