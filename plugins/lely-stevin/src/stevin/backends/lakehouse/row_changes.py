@@ -27,10 +27,11 @@ class Condition:
         self._test = truth(Compiler(columns).text(text))
         #: In lower case.
         self.reads = set(self._test.columns())
+        self._names = [column.name for column in columns if column.name.lower() in self.reads]
 
     def mask(self, batch: Any) -> Any:
         """NULL counts as false."""
-        return evaluate(self._test, batch).fill_null(False)
+        return evaluate(self._test, batch.select(self._names)).fill_null(False)
 
 
 @dataclass
@@ -83,13 +84,16 @@ class RowChange:
     def updated(self, batch: Any, schema: TableSchema) -> Any:
         """Every row of the batch, with its new values."""
         columns, arrays = by_name(self.new.columns), []
-        old = dict(zip(map(str.lower, batch.schema.names), batch.columns, strict=True))
+        positions = {name.lower(): position for position, name in enumerate(batch.schema.names)}
         for target in schema.logical:
             name = target.name.lower()
             if name in self._values:
-                array = _padded(evaluate(self._values[name], batch), columns[name])
+                value = self._values[name]
+                # Only what it reads, or converting every column of a wide table is quadratic.
+                needed = batch.select([positions[read] for read in value.columns()])
+                array = _padded(evaluate(value, needed), columns[name])
             else:
-                array = old[name]
+                array = batch.column(positions[name])
             arrays.append(array if array.type == target.type else array.cast(target.type))
         new = pa.record_batch(arrays, schema=schema.logical)
         self._check(new, [f for f in schema.fields if f["name"].lower() in self._values])
