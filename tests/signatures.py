@@ -65,7 +65,7 @@ def python_page():
             "-m",
             "ruff",
             "format",
-            "--stdin-filename=stubs.pyi",
+            "--stdin-filename=stubs.py",
             "--line-length=100",
         ]
         code = subprocess.check_output(command, input=stubs, encoding="utf-8")

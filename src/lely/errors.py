@@ -91,9 +91,9 @@ class Problems(LelyError):
 
 def raise_all(errors: Iterable[LelyError]) -> None:
     """Raise the errors, if there are any: one as it is, several as `Problems`."""
-    found = list(errors)
-    if found:
-        raise found[0] if len(found) == 1 else Problems(found)
+    problems = list(errors)
+    if problems:
+        raise problems[0] if len(problems) == 1 else Problems(problems)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:

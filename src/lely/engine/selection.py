@@ -30,11 +30,11 @@ def left_out(
 
 def with_sources(names: Iterable[str], steps: Sequence[ProjectStep]) -> set[str]:
     """These steps, and all that they take from, however indirectly."""
-    found = set(names)
+    needed = set(names)
     for step in reversed(steps):
-        if step.name in found:
-            found |= step.sources
-    return found
+        if step.name in needed:
+            needed |= step.sources
+    return needed
 
 
 def require_step(name: str, steps: Sequence[ProjectStep]) -> ProjectStep:

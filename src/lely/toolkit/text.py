@@ -71,5 +71,5 @@ def size(number_of_bytes: int) -> str:
 
 def some(names: Iterable[str], most: int = 10) -> str:
     """`a, b and 3 more`."""
-    found = list(names)
-    return ", ".join(found[:most]) + (f" and {len(found) - most:,} more" if found[most:] else "")
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if listed[most:] else "")
