@@ -59,6 +59,7 @@ def test_what_databricks_would_refuse_blocks_before_any_step(gold, statement, wo
     assert gold.account.writes == []
 
 
+@pytest.mark.servers  # slow
 def test_a_schema_that_may_not_be_listed_stops_only_what_would_expose_it(gold):
     gold.account.sql_as(
         "hr",
@@ -80,6 +81,7 @@ def test_a_schema_that_may_not_be_listed_stops_only_what_would_expose_it(gold):
     assert "the tables of sales.closed cannot be listed" in gold.refused()
 
 
+@pytest.mark.servers  # slow
 def test_a_new_materialized_view_is_never_there_without_its_mask(gold):
     gold.link()
     gold.taxonomy(category("pii", "redact", "email"))

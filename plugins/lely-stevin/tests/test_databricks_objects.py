@@ -390,6 +390,7 @@ def test_a_bad_definition_is_named(local, spec, words):
         local.plan()
 
 
+@pytest.mark.servers  # slow
 def test_the_tutorial_runs(project, warehouse):
     project.env |= warehouse.env
     follow("tutorials/databricks.md", project)

@@ -7,6 +7,7 @@ from stevin.model.relations import (
     Constraint,
     Function,
     MaterializedView,
+    MetricView,
     Relation,
     RowFilter,
     Table,
@@ -34,7 +35,7 @@ class Rename(_Operation, frozen=True):
 class Redefine(_Operation, frozen=True):
     """A new query or body. Grants, tags and the owner stay, and `relation` holds them."""
 
-    relation: View | MaterializedView | Function
+    relation: View | MetricView | MaterializedView | Function
 
 
 class SetComment(_Operation, frozen=True):

@@ -92,7 +92,9 @@ def without_stand_ins(stored: R) -> R:
         tags=_under(_tag_prefix(None), properties),
         properties={k: v for k, v in properties.items() if not k.startswith(_KEPT)},
     )
-    return _with_table_parts(relation, properties) if isinstance(relation, Table) else relation
+    if isinstance(relation, View):
+        return relation
+    return _with_table_parts(relation, properties)
 
 
 def _with_table_parts(relation: Table, properties: Mapping[str, str | None]) -> Table:
