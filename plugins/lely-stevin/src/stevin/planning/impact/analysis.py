@@ -257,7 +257,7 @@ class Analysis:
             and new.outputs
             and (change := _output_change(reader, old.outputs, new.outputs))
         ):
-            return change, bool(doubts)
+            return Verdict(change.effect, "; ".join([change.reason, *doubts[:1]])), bool(doubts)
         if selected := self._touched(old.selected | new.selected, sources):
             doubts.append(f"it selects {selected}")
         if not doubts and old.outputs is None:
