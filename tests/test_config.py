@@ -31,7 +31,7 @@ def where(error):
         (STEP + "    with: {broken: 'x${steps.z.v}'}\n", (4, 20), "no step 'z'"),
         (STEP + "    with: {texts: ${steps.a.texts}}\n", (4, 20), "in quotes"),
         (STEP + "    timeout: 0\n", (2, 5), "above 0"),
-        (STEP + "\ttargets: x\n", (4, 1), "invalid YAML"),
+        (STEP + "\ttargets: x\n", (4, 1), "indented with a tab"),
         (STEP + "    with: !secret x\n", (4, 11), "unknown YAML tag"),
         (STEP + "    targets: prdo\ntargets: {prod: {}}\n", (4, 14), "Did you mean 'prod'?"),
         (STEP + STEP[7:], (4, 11), "already called 'a'"),

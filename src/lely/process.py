@@ -161,19 +161,28 @@ def _run(
                 while to_relay.qsize() > _MOST_LINES_AHEAD and program.returncode is None:
                     time.sleep(0.005)
 
-    listeners: list[threading.Thread] = []
+    listeners = [
+        threading.Thread(target=listen, args=(program.stdout, stdout, on_stdout), daemon=True),
+        threading.Thread(target=listen, args=(program.stderr, stderr, on_stderr), daemon=True),
+    ]
     relay = threading.Thread(target=_relay, args=(to_relay,), daemon=True)
+
+    def start_threads() -> None:
+        for thread in (relay, *listeners):
+            if thread.ident is None:
+                with suppress(RuntimeError):  # its first start was interrupted, and went through
+                    thread.start()
+
     try:
         with stopping.watching(program):
-            relay.start()
-            listeners.append(_in_background(listen, program.stdout, stdout, on_stdout))
-            listeners.append(_in_background(listen, program.stderr, stderr, on_stderr))
+            start_threads()
             if given is not None:
-                _in_background(_feed, program.stdin, given)
+                threading.Thread(target=_feed, args=(program.stdin, given), daemon=True).start()
             program.wait()
     finally:
+        start_threads()  # after a signal that came at once, the program's last words still count
         deadline = time.monotonic() + _LAST_WORDS_SECONDS
-        for listener in listeners:
+        for listener in filter(threading.Thread.is_alive, listeners):
             listener.join(max(0.0, deadline - time.monotonic()))
         to_relay.put(None)
         if relay.is_alive():
@@ -213,12 +222,6 @@ def _start(
         reason = getattr(error, "strerror", error)
         advice = hint if hint and isinstance(error, FileNotFoundError) else None
         raise ProcessError(f"cannot run '{args[0]}': {reason}", suggestion=advice) from None
-
-
-def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:
-    thread = threading.Thread(target=work, args=arguments, daemon=True)
-    thread.start()
-    return thread
 
 
 def _relay(queue: SimpleQueue[tuple[Said, str] | None]) -> None:
