@@ -1,6 +1,5 @@
 """The `stevin` command on a real Spark Connect server."""
 
-import os
 import shutil
 import socket
 import subprocess
@@ -64,7 +63,7 @@ def sqlmesh_plan(folder, address):
         (folder / f"models/m{n}.sql").write_text(
             f"MODEL (name mesh.m{n}, kind FULL);\nSELECT {n} AS id"
         )
-    env = {"SQLMESH__DISABLE_ANONYMIZED_ANALYTICS": "true", "SQLMESH_HOME": os.fspath(folder)}
+    env = {"SQLMESH__DISABLE_ANONYMIZED_ANALYTICS": "true", "SQLMESH_HOME": f"{folder}-home"}
     env["SPARK_CONNECT_MODE_ENABLED"] = "1"
     Command([program, "plan", "--auto-apply", "--no-prompts"], folder, env).run()
     return Command([program, "plan", "--no-prompts"], folder, env, work=says_no_changes)

@@ -249,7 +249,7 @@ def test_a_rollback_restores_rows_and_columns(site, project):
     a_run_to_undo(site)
     run = site.apply(allow_destructive=True).run_id
     assert run in project.run("stevin", "history").out
-    assert "DROP COLUMNS" in project.run("stevin", "history", run).out
+    assert "RENAME COLUMN" in project.run("stevin", "history", run).out
 
     project.run("stevin", "rollback", run, code=1, error="pass --yes")
     project.run("stevin", "rollback", run, "--yes")

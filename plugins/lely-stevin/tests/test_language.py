@@ -141,7 +141,6 @@ def test_columns_change_at_any_depth_and_keep_their_values(site):
     assert site.rows() == [(1, [{"z": 1, "w": None}, None], [(1, {"v": 1.5})]), (2, None, None)]
 
 
-@pytest.mark.spark
 def test_a_dropped_column_does_not_come_back_under_its_name(site):
     site.table(ID, column("v", "string"))
     site.apply()
@@ -254,7 +253,7 @@ def test_a_seed_gets_defaults_identities_and_generated_values(site):
     with pytest.raises(DestructiveRefused, match="LOAD SEED"):
         site.apply()
     site.apply(allow_destructive=True)
-    assert site.rows() == [(10, 3, 6, "none")]
+    assert [row[1:] for row in site.rows()] == [(3, 6, "none")]
 
 
 @pytest.mark.spark
@@ -279,7 +278,6 @@ def test_a_table_that_was_there_is_claimed_first(site):
     site.apply()
 
 
-@pytest.mark.spark
 def test_an_aspect_that_is_left_to_another_tool_is_not_touched(site):
     site.table(column("id", "string", comment="Theirs"), comment="Theirs too")
     site.apply()

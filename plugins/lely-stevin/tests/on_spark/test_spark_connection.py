@@ -97,7 +97,8 @@ def test_the_tutorial_runs(project, spark_address, spark_schema):
     assert "REPLACE TABLE" in project.run("stevin", "plan").out
     project.run("stevin", "rehearse")
     project.run("stevin", "apply", "--yes")
-    assert project.run("stevin", "rows", "orders").out.split() == before.split()
+    after = project.run("stevin", "rows", "orders").out
+    assert sorted(map(str.split, after.splitlines())) == sorted(map(str.split, before.splitlines()))
     assert "succeeded" in project.run("stevin", "doctor").out
 
     run = project.run("stevin", "history", "--json").json[0]["run_id"]

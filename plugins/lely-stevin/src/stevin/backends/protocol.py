@@ -97,11 +97,14 @@ class History(Protocol):
 class Backend(Protocol):
     """Safe to call from several threads. A read that fails raises; it never answers "absent"."""
 
-    abilities: Abilities
     #: How many objects are read or changed at once.
     parallel: int
     #: None where runs are neither locked nor recorded.
     history: History | None
+
+    @property
+    def abilities(self) -> Abilities:
+        """What it can do. A server may have to be asked for its version first."""
 
     @property
     def workspace(self) -> str:

@@ -152,6 +152,15 @@ class SparkBackend(SqlBackend):
                 self._rewrite(operation)
             elif isinstance(operation, Alteration):
                 self._alter(ref, operation)
+            elif (
+                isinstance(operation, op.LoadSeed)
+                and not operation.first
+                and expected
+                and expected.cluster_by
+            ):
+                # In Delta 4.4, INSERT OVERWRITE also takes away a table's clustering.
+                parts = (operation, op.ClusterBy(expected.cluster_by))
+                self._session.write_all([self.statement(ref, part) for part in parts])
             elif isinstance(operation, op.RunSql):
                 self._session.run_hook(operation.sql)
             elif isinstance(operation, op.SetColumnComments) and self._is_spark_3:
