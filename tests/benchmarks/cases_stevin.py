@@ -295,3 +295,22 @@ for tables in (100, 1000):
     case(f"`stevin validate`, {tables:,} specs for 3 tenants", runs=1, cpu=True)(
         partial(tenants, tables=tables)
     )
+
+
+def renamed_under_views(folder, views):
+    write_specs(folder, 1, target="{lakehouse: lake}")
+    for n in range(views):
+        query = (
+            f"SELECT c0 + {n} AS x FROM main.sales.t0" if n % 2 else "SELECT * FROM main.sales.t0"
+        )
+        (folder / f"tables/v{n}.sql").write_text(f"CREATE VIEW main.sales.v{n} AS {query}")
+    apply_once(folder)
+    spec = folder / "tables/t0.yml"
+    spec.write_text(spec.read_text().replace("name: c1\n", "name: d1\n    renamed_from: c1\n"))
+    yield [Command([ours("stevin"), "plan"], folder)]
+
+
+for views in (100, 1000):
+    case(f"`stevin plan`, local, a rename under {views:,} views", runs=1, cpu=True)(
+        partial(renamed_under_views, views=views)
+    )
