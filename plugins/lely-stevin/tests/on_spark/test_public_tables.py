@@ -35,6 +35,9 @@ def originals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("public")
     with tarfile.open(ARCHIVE) as archive:
         archive.extractall(folder, filter="data")
+    # Hadoop's checksums, of which some no longer match their files. Spark would refuse those.
+    for checksum in folder.rglob(".*.crc"):
+        checksum.unlink()
     return sorted(log.parent for log in folder.glob("*/*/_delta_log"))
 
 
