@@ -10,7 +10,7 @@ from pathlib import Path
 from error_codes import errors_page
 from signatures import python_page
 
-PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "flags.md"
 
 
 def output(program, *args):
@@ -33,7 +33,7 @@ def sections(*command):
 
 def reference():
     parts = [
-        "# Reference",
+        "# Steps, commands and flags",
         "Generated from the code, with every built-in plugin installed.",
         f"## Steps\n\n```text\n{output('lely', 'steps')}\n```",
         "## Commands",
@@ -45,8 +45,8 @@ def reference():
 
 PAGES = {
     PAGE: reference,
-    PAGE.parent / "reference" / "errors.md": errors_page,
-    PAGE.parent / "reference" / "python.md": python_page,
+    PAGE.parent / "errors.md": errors_page,
+    PAGE.parent / "python.md": python_page,
 }
 
 if __name__ == "__main__":

@@ -31,13 +31,13 @@ def test_every_error_code_has_its_meaning():
     assert error_codes.codes_in_source() == error_codes.MEANINGS.keys()
 
 
-def test_links_lead_somewhere_and_the_readme_lists_each_topic():
+def test_links_lead_somewhere_and_each_page_is_linked():
     linked = set()
     for page in PAGES:
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / link).exists(), f"{page}: {link}"
             linked.add((page.parent / link).resolve())
-    assert set(REPOSITORY.resolve().glob("docs/*.md")) <= linked
+    assert set(REPOSITORY.resolve().glob("docs/*/*.md")) <= linked
 
 
 def test_the_readme_s_change_of_a_table(project):
@@ -73,7 +73,7 @@ def test_the_preview_example_is_the_guide_s():
 @pytest.mark.servers
 def test_the_examples_pass_mypy_strict(project):
     step, test = blocks("docs/guides/write-a-step.md", "python")
-    policy, restorable = blocks("docs/hooks.md", "python")
+    policy, restorable = blocks("docs/reference/hooks.md", "python")
     for name, text in {"marker": step, "test": test, "policy": policy, "more": restorable}.items():
         project.write(f"{name}.py", text)
     project.run("mypy", "--strict", ".", *REPOSITORY.glob("docs/examples/*/*.py"))
@@ -81,7 +81,7 @@ def test_the_examples_pass_mypy_strict(project):
 
 def test_the_hooks_page_s_step_is_restored(project):
     project.write("ops/marker.py", blocks("docs/guides/write-a-step.md", "python")[0])
-    project.write("ops/restorable.py", blocks("docs/hooks.md", "python")[1])
+    project.write("ops/restorable.py", blocks("docs/reference/hooks.md", "python")[1])
     uses = "./ops/restorable.py:RestorableMarker"
     configure(project, {"name": "marker", "uses": uses, "with": {"path": "deployed"}})
     project.lely("restore", "-t", "dev", "--yes")
@@ -90,8 +90,8 @@ def test_the_hooks_page_s_step_is_restored(project):
 
 def test_the_config_page_s_project_with_the_hooks_page_s_policy(project):
     project.lely("init")
-    project.write("ops/policy.py", blocks("docs/hooks.md", "python")[0])
-    project.write("lely.yml", blocks("docs/config.md", "yaml")[0])
+    project.write("ops/policy.py", blocks("docs/reference/hooks.md", "python")[0])
+    project.write("lely.yml", blocks("docs/reference/config.md", "yaml")[0])
     project.write("smoke.sh", '#!/bin/sh\necho "$@"')
     project.edit("lely.yml", "targets: prod", "targets: local")
     project.lely("plan", "-t", "local", "-o", "plan.json", env={"GIT_SHA": "before-the-merge"})
@@ -103,7 +103,7 @@ def test_the_config_page_s_project_with_the_hooks_page_s_policy(project):
 
 def test_the_api_example(project):
     configure(project, run("job", "touch", "ran"))
-    project.run("python", "-c", blocks("docs/commands.md", "python")[0])
+    project.run("python", "-c", blocks("docs/reference/commands.md", "python")[0])
     assert project.has("ran")
 
 

@@ -141,7 +141,7 @@ def test_verify_tells_a_difference_from_a_failure(remote, warehouse, monkeypatch
 def test_the_docs_list_the_probes():
     """After a change to the list, paste `table` into the page."""
     table = "".join(f"| `{p.name}` | {p.area} | {p.assumed} | {p.matters} |\n" for p in api.PROBES)
-    page = Path(__file__).parents[3] / "docs/tables-evidence.md"
+    page = Path(__file__).parents[3] / "docs/reference/evidence.md"
     assert page.read_text(encoding="utf-8").endswith("|---|\n" + table), table
 
 

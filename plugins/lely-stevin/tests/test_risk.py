@@ -78,4 +78,4 @@ def test_a_difference_without_a_step_blocks_the_plan(local, monkeypatch):
 
 def test_the_docs_list_every_code():
     rows = "".join(f"| `{name}` | {code.risk} | {code.meaning} |\n" for name, code in CODES.items())
-    assert rows in (DOCS / "tables-safety.md").read_text(encoding="utf-8"), rows
+    assert rows in (DOCS / "reference/safety.md").read_text(encoding="utf-8"), rows
