@@ -54,8 +54,8 @@ def outline(node):
 def python_page():
     parts = [
         "# Python reference",
-        "This page is generated from the source. [The step contract](../steps.md) and "
-        "[Hooks](../hooks.md) explain\nhow these fit together.",
+        "This page is generated from the source. [The step contract](steps.md) and "
+        "[Hooks](hooks.md) explain\nhow these fit together.",
     ]
     for name in MODULES.split():
         module = f"lely.{name}"
