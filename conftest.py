@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
-from lely_kit import crashes
+from lely_kit import crashes, warm
 
 CLOUD = ("DATABRICKS_", "ARM_", "AZURE_", "GOOGLE_", "AWS_", "GITHUB_", "GH_", "BUNDLE_", "GIT_")
 
@@ -129,28 +129,40 @@ class Project:
     def has(self, name):
         return (self.root / name).exists()
 
-    def start(self, *command, env=None, **options):
-        """Start a command, with the tested environment's programs first on PATH."""
+    def variables(self, env):
+        """The tested environment's programs come first on PATH."""
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        return {**os.environ, "PATH": path, **self.env, **(env or {})}
+
+    def start(self, *command, env=None, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return crashes.WatchedProgram(
             [str(part) for part in command],
-            env={**os.environ, "PATH": path, **self.env, **(env or {})},
+            env=self.variables(env),
             encoding="utf-8",
             **{"cwd": self.root, **pipes, **options},
         )
 
-    def run(self, *command, code=0, error=None, **options):
-        """Run a command to its end. It must exit with `code` (None: any), and print `error`."""
-        with self.start(*command, **options) as program:
+    def finish(self, command, env, options):
+        if warm.can_run(command, self.variables(env), options):
+            cwd = options.get("cwd", self.root)
+            code, *outputs = warm.run(list(map(str, command)), cwd, self.variables(env), 300)
+            crashes.watch_outputs(outputs)
+            return code, *outputs
+        with self.start(*command, env=env, **options) as program:
             try:
-                out, err = program.communicate(timeout=300)
+                outputs = program.communicate(timeout=300)
             finally:
                 program.kill()
-        assert code in (None, program.returncode), f"exit {program.returncode}\n{out}\n{err}"
+        return program.returncode, *outputs
+
+    def run(self, *command, code=0, error=None, env=None, **options):
+        """Run a command to its end. It must exit with `code` (None: any), and print `error`."""
+        exit_code, out, err = self.finish(command, env, options)
+        assert code in (None, exit_code), f"exit {exit_code}\n{out}\n{err}"
         assert "--debug" in command or "Traceback (most recent" not in (err or ""), err
         assert error is None or error in f"{out}{err}", f"{out}\n{err}"
-        return Ran(program.returncode, out, err)
+        return Ran(exit_code, out, err)
 
     def run_unprivileged(self, *command, **options):
         """File modes count, also for root."""

@@ -38,8 +38,12 @@ def watch_this_process():
     commands.problems_of = watched_problems_of
 
 
+def watch_outputs(outputs):
+    _seen.extend(text for text in outputs if text and HINT in text)
+
+
 class WatchedProgram(subprocess.Popen):
     def communicate(self, *args, **options):
         outputs = super().communicate(*args, **options)
-        _seen.extend(text for text in outputs if text and HINT in text)
+        watch_outputs(outputs)
         return outputs
