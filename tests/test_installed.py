@@ -63,12 +63,12 @@ def test_each_plugin_needs_only_what_it_requires(project, wheels, names):
 
 
 def imports_in(wheel):
-    """Every import statement, also those inside functions."""
+    """Every import statement, also those inside functions. pyspark comes only with an extra."""
     with zipfile.ZipFile(wheel) as archive:
         files = [name for name in archive.namelist() if name.endswith(".py")]
         nodes = [node for name in files for node in ast.walk(ast.parse(archive.read(name)))]
     found = {ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)}
-    return sorted(line for line in found if "__future__" not in line)
+    return sorted(line for line in found if "__future__" not in line and "pyspark" not in line)
 
 
 @pytest.mark.parametrize("source", [REPOSITORY, *PLUGINS], ids=["lely", *(p.name for p in PLUGINS)])

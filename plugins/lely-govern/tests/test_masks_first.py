@@ -118,7 +118,7 @@ def test_a_column_that_cannot_be_filled_behind_its_mask_blocks_the_plan(remote, 
     api.apply(target="dev")
     remote.account.sql(f"INSERT INTO {PEOPLE} VALUES (1)")
     specify(remote, ID, EMAIL | {"using": "concat(id, '@example.com')"})
-    with pytest.raises(Refused, match="through its masks"):
+    with pytest.raises(Refused, match="reads Email through its mask"):
         api.apply(target="dev", only=["tables"])
 
 

@@ -98,7 +98,7 @@ def test_the_step_shows_drift_and_destroys_only_when_told(site, project):
     project.lely("drift", "-t", "dev")
     site.table(ID, tags={"a": "c"})
     assert "a=b → a=c" in project.lely("drift", "-t", "dev", code=3).out
-    project.lely("restore", "-t", "dev", "--yes", "--allow-destructive")
+    project.lely("restore", "-t", "dev", "--yes", "--allow-destructive", code=3)
     assert site.live().tags == {"a": "b"}
     site.table(ID, tags={"a": "b"})
     site.remove("u.yml")

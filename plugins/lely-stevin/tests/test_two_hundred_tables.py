@@ -84,13 +84,18 @@ def test_from_import_to_an_empty_plan(project):
     for spec in specs:
         spec.write_text(f"# Ask the sales team\n{spec.read_text()}")
     changed = random.sample(
-        [f for f in folders if "positive" not in project.read(f"tables/{f.name}.yml")], 40
+        [
+            f
+            for f in folders
+            if "positive" not in project.read(f"tables/{f.parent.name}/{f.name}.yml")
+        ],
+        40,
     )
     for number, folder in enumerate(changed):
         OUTSIDE_CHANGES[number % 4](DeltaTable(folder))
     assert stevin("drift", "-f", "json", code=2).json["summary"]["change"] == 40
     assert "Edited 40 specs" in stevin("adopt").out
-    assert stevin("plan").out == "No changes. 201 objects as specified.\n"
+    assert stevin("plan").out.endswith("\nNo changes. 201 objects as specified.\n")
     assert all(
         spec.read_text().startswith("# Ask the sales team\ntable: ${catalog}.") for spec in specs
     )

@@ -1,5 +1,6 @@
 """The `lely` command."""
 
+import os
 import re
 from collections.abc import Iterable
 from importlib import import_module
@@ -42,6 +43,7 @@ def run(args: list[str]) -> None:
         with command(json_errors=True):
             raise UsageError(getattr(error, "format_message", error.__str__)()) from None
     except OSError as error:  # typer itself prints the help
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or each flush would fail on the same text
         with command():
             raise LelyError(f"cannot write to stdout: {error.strerror}", code="file") from None
 

@@ -8,7 +8,8 @@ def context(folder, name):
 
 
 def test_apply_converges(tmp_path):
-    assert testing.check_apply(Symlink, context(tmp_path, "current")) == {"to": "v1"}
+    testing.check_apply(Symlink, context(tmp_path, "current"))
+    assert (tmp_path / "current").readlink().name == "v1"
     assert testing.check_overview(Symlink, context(tmp_path, "current")).items[0].deployed
 
 
