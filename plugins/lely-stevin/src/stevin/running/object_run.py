@@ -126,8 +126,9 @@ class ObjectRun:
                 raise Blocked(why)
         else:
             self._mark({state.PENDING: self.table.properties[state.PENDING] or ""})
-        marks = [c for c in self._commits(version) if not (c.is_upkeep or c.writes_rows)]
-        if len(marks) > 1 or any(commit.replaces for commit in self._commits(version)):
+        commits = self._commits(version)
+        marks = [commit for commit in commits if not (commit.is_upkeep or commit.writes_rows)]
+        if len(marks) > 1 or any(commit.replaces for commit in commits):
             raise StalePlan(
                 "another run is changing this table",
                 suggestion="This step was not taken. When that run has ended, plan again.",
